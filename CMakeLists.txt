@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.29)
+project(downhaul LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET default) # MLIR compares the addresses of its type IDs
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(MLIR 19.1 REQUIRED CONFIG)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR} ${PROJECT_SOURCE_DIR}/tools/dev)
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+include(Tidy)
+
+include_directories(${PROJECT_SOURCE_DIR}/include)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
+add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+
+add_subdirectory(include/downhaul)
+add_subdirectory(lib)
+add_subdirectory(tools/downhaul-opt)
+if(NOT SKBUILD)
+  add_subdirectory(test)
+  add_tidy_target(DownhaulCompiler DownhaulRuntime _native downhaul-opt)
+endif()

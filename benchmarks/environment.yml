@@ -1,0 +1,12 @@
+# The peers and model loaders that tests, benchmarks and examples add to ../environment.yml.
+name: downhaul
+channels:
+  - conda-forge
+dependencies:
+  - pytorch 2.13.0.* cpu_mkl*
+  - pip:
+      - jax==0.10.2
+      - transformers>=5,<6
+      - safetensors
+      - tokenizers
+      - huggingface_hub

@@ -1,0 +1,28 @@
+# What building, running and checking Downhaul needs. `./dev` installs it; any conda can too.
+name: downhaul
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - numpy=2.5
+  - mlir=19.1.7
+  - mlir-python-bindings=19.1.7
+  - llvmdev=19.1.7
+  - llvm-openmp
+  - zlib
+  # Build
+  - clangxx=19.1.7
+  - lld=19.1.7
+  - gxx=13 # the C++ headers that clang uses; torch.compile needs it to vectorise
+  - cmake=4
+  - ninja=1
+  - nanobind=2.12
+  - scikit-build-core=1.1
+  - pip
+  # Checks
+  - clang-tools=19.1.7
+  - lit=22
+  - pytest=9
+  - pytest-xdist=3
+  - ruff=0.16
+  - mypy=2.3

@@ -1,0 +1,69 @@
+#ifndef DOWNHAUL_DIALECT_DIALECT_TD
+#define DOWNHAUL_DIALECT_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinTypeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Dh_Dialect : Dialect {
+  let name = "dh";
+  let cppNamespace = "::mlir::dh";
+  let summary = "Array programs, with their views and in-place writes";
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
+def Dh_ArrayType : TypeDef<Dh_Dialect, "Array", [ShapedTypeInterface]> {
+  let mnemonic = "array";
+  let summary = "mutable storage, or a view of it";
+  let description = [{
+    Written like a tensor: `!dh.array<4x?xf32>`, `!dh.array<*xi64>`. `contents` is the type of
+    the tensor that reading the array gives.
+  }];
+  let parameters = (ins "::mlir::TensorType":$contents);
+  let builders = [
+    TypeBuilderWithInferredContext<(ins "::mlir::TensorType":$contents), [{
+      return $_get(contents.getContext(), contents);
+    }]>
+  ];
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Type getElementType() const { return getContents().getElementType(); }
+    bool hasRank() const { return getContents().hasRank(); }
+    ::llvm::ArrayRef<int64_t> getShape() const { return getContents().getShape(); }
+    ::mlir::ShapedType cloneWith(std::optional<::llvm::ArrayRef<int64_t>> shape,
+                                 ::mlir::Type elementType) const;
+  }];
+}
+
+def Dh_Element : AnyTypeOf<[I1, I32, I64, F32, F64]>;
+def Dh_ElementAttr : TypeAttrOf<Dh_Element>;
+
+def Dh_Tensor : TensorOf<[I1, I32, I64, F32, F64]>;
+def Dh_BoolTensor : TensorOf<[I1]>;
+def Dh_IndexTensor : TensorOf<[I64]>;
+def Dh_IntTensor : TensorOf<[I32, I64]>;
+def Dh_BitsTensor : TensorOf<[I1, I32, I64]>;
+def Dh_FloatTensor : TensorOf<[F32, F64]>;
+def Dh_NumberTensor : TensorOf<[I32, I64, F32, F64]>;
+def Dh_Array : ShapedContainerType<[I1, I32, I64, F32, F64], Dh_ArrayType.predicate, "array",
+                                   "::mlir::dh::ArrayType">;
+def Dh_TensorOrArray : AnyTypeOf<[Dh_Tensor, Dh_Array], "tensor or array", "::mlir::ShapedType">;
+
+def Dh_Comparison : I32EnumAttr<"Comparison", "how two elements are compared", [
+    I32EnumAttrCase<"eq", 0>, I32EnumAttrCase<"ne", 1>, I32EnumAttrCase<"lt", 2>,
+    I32EnumAttrCase<"le", 3>, I32EnumAttrCase<"gt", 4>, I32EnumAttrCase<"ge", 5>]> {
+  let cppNamespace = "::mlir::dh";
+}
+
+def Dh_Combiner : I32EnumAttr<"Combiner", "an associative and commutative operation", [
+    I32EnumAttrCase<"add", 0>, I32EnumAttrCase<"mul", 1>,
+    I32EnumAttrCase<"max", 2>, I32EnumAttrCase<"min", 3>]> {
+  let cppNamespace = "::mlir::dh";
+}
+
+#endif // DOWNHAUL_DIALECT_DIALECT_TD

@@ -1,0 +1,47 @@
+#ifndef DOWNHAUL_DIALECT_INTERFACES_TD
+#define DOWNHAUL_DIALECT_INTERFACES_TD
+
+include "mlir/IR/OpBase.td"
+
+class Dh_Interface<string name> : OpInterface<name> {
+  let cppNamespace = "::mlir::dh";
+}
+
+def Dh_ViewOpInterface : Dh_Interface<"ViewOpInterface"> {
+  let description = [{
+    An op that selects or rearranges the elements of its first operand. On an array it gives an
+    alias; on a tensor, a value.
+  }];
+  let methods = [
+    InterfaceMethod<[{
+      Builds the tensor that the source holds once `updated` is written through this view, given
+      the tensor `source` that it held before. Fails if the view cannot be written through.
+    }], "::mlir::FailureOr<::mlir::Value>", "buildUpdatedSource",
+    (ins "::mlir::OpBuilder &":$builder, "::mlir::Location":$loc, "::mlir::Value":$source,
+         "::mlir::Value":$updated)>
+  ];
+}
+
+def Dh_DrawOpInterface : Dh_Interface<"DrawOpInterface"> {
+  let description = [{ A random draw: an effect until it is given a state, and pure after. }];
+  let methods = [
+    InterfaceMethod<"Whether the draw has its state.", "bool", "hasRandomState">,
+    InterfaceMethod<"Makes the draw a function of `state`, and builds the state that follows.",
+      "::mlir::Value", "bindRandomState",
+      (ins "::mlir::OpBuilder &":$builder, "::mlir::Value":$state)>
+  ];
+}
+
+def Dh_RegionOpInterface : Dh_Interface<"RegionOpInterface"> {
+  let description = [{
+    An op with isolated single-block regions. Its forwarded operands become the arguments of every
+    region, and what the regions yield becomes its results. Passes thread written arrays and random
+    state through by appending to both.
+  }];
+  let methods = [
+    InterfaceMethod<"The operands that the regions receive.", "::mlir::MutableOperandRange",
+      "getForwardedOperands">
+  ];
+}
+
+#endif // DOWNHAUL_DIALECT_INTERFACES_TD

@@ -1,0 +1,26 @@
+#ifndef DOWNHAUL_DIALECT_REDUCTIONOPS_TD
+#define DOWNHAUL_DIALECT_REDUCTIONOPS_TD
+
+include "downhaul/Dialect/OpBase.td"
+
+def Dh_ReduceOp : Dh_PureOp<"reduce"> {
+  let summary = "combines the elements along some axes, which it drops";
+  let description = [{
+    `axes` ascend. An empty reduction gives the combiner's identity. `max` and `min` propagate NaN;
+    they are also "any" and "all", and the only combiners of `i1`.
+  }];
+  let arguments = (ins Dh_Combiner:$combiner, Dh_Tensor:$input, DenseI64ArrayAttr:$axes);
+  let results = (outs Dh_Tensor:$result);
+  let assemblyFormat =
+      "$combiner $input `over` $axes attr-dict `:` type($input) `->` type($result)";
+}
+
+def Dh_DotOp : Dh_PureOp<"dot"> {
+  let summary = "batched matrix product";
+  let description = [{ `[batch..., m, k]` times `[batch..., k, n]` is `[batch..., m, n]`. }];
+  let arguments = (ins Dh_NumberTensor:$lhs, Dh_NumberTensor:$rhs);
+  let results = (outs Dh_NumberTensor:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` functional-type(operands, results)";
+}
+
+#endif // DOWNHAUL_DIALECT_REDUCTIONOPS_TD

@@ -1,0 +1,18 @@
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# The bindings' library exports all of MLIR. Linking libMLIR too would load a second copy.
+find_library(MLIR_PYTHON_CAPI MLIRPythonCAPI REQUIRED HINTS ${Python_SITEARCH}/mlir/_mlir_libs)
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS Jit.cpp Module.cpp)
+target_link_libraries(_native PRIVATE
+  DownhaulCompiler DownhaulRuntime Python::NumPy ${MLIR_PYTHON_CAPI} LLVM)
+
+if(SKBUILD)
+  install(TARGETS _native LIBRARY DESTINATION downhaul)
+else()
+  set_target_properties(_native PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/downhaul)
+endif()

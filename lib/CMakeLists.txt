@@ -1,0 +1,18 @@
+# Compiled once, and linked against a different copy of MLIR by the tools and by the Python module.
+add_library(DownhaulCompiler OBJECT Registration.cpp)
+add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen)
+target_precompile_headers(DownhaulCompiler PRIVATE
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h>
+  <mlir/Dialect/Math/IR/Math.h>
+  <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/Dialect/Vector/IR/VectorOps.h>
+  <mlir/IR/ImplicitLocOpBuilder.h>
+  <mlir/Pass/PassManager.h>)
+
+add_subdirectory(Dialect)
+add_subdirectory(Transforms)
+add_subdirectory(Codegen)
+add_subdirectory(Runtime)
+add_subdirectory(Bindings)

@@ -1,0 +1,5 @@
+add_executable(downhaul-opt downhaul-opt.cpp)
+target_link_libraries(downhaul-opt PRIVATE DownhaulCompiler MLIR LLVM)
+if(SKBUILD)
+  install(TARGETS downhaul-opt DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()
