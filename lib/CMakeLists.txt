@@ -2,6 +2,7 @@
 add_library(DownhaulCompiler OBJECT Registration.cpp)
 add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen)
 target_precompile_headers(DownhaulCompiler PRIVATE
+  <downhaul/Dialect/Dialect.h>
   <mlir/Dialect/Arith/IR/Arith.h>
   <mlir/Dialect/Func/IR/FuncOps.h>
   <mlir/Dialect/LLVMIR/LLVMDialect.h>

@@ -1,5 +1,6 @@
 #include "downhaul/Registration.h"
 
+#include "downhaul/Dialect/Dialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -8,8 +9,8 @@
 #include "mlir/Transforms/Passes.h"
 
 void mlir::dh::registerDialects(DialectRegistry &registry) {
-  registry.insert<arith::ArithDialect, func::FuncDialect, math::MathDialect, scf::SCFDialect,
-                  vector::VectorDialect>();
+  registry.insert<DhDialect, arith::ArithDialect, func::FuncDialect, math::MathDialect,
+                  scf::SCFDialect, vector::VectorDialect>();
 }
 
 void mlir::dh::registerPasses() {

@@ -4,7 +4,8 @@
 include "downhaul/Dialect/OpBase.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 
-def Dh_CheckOp : Dh_Op<"check", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def Dh_CheckOp : Dh_Op<"check", [
+    Dh_Trait<"Assertion">, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "ends the call with an error unless a condition holds";
   let description = [{
     `error` names a built-in Python exception. Each `{}` in `message` stands for the next of
@@ -15,6 +16,7 @@ def Dh_CheckOp : Dh_Op<"check", [DeclareOpInterfaceMethods<MemoryEffectsOpInterf
   let assemblyFormat = [{
     $condition `else` $error `,` $message (`(` $values^ `)`)? attr-dict `:` type(operands)
   }];
+  let hasCanonicalizeMethod = 1;
   let hasVerifier = 1;
 }
 
@@ -29,7 +31,6 @@ def Dh_CompositeOp : Dh_Op<"composite", [
   let assemblyFormat = [{
     $name `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $body
   }];
-  let hasRegionVerifier = 1;
 }
 
 def Dh_YieldOp : Dh_Op<"yield", [Pure, ReturnLike, Terminator]> {

@@ -18,6 +18,7 @@ def Dh_IotaOp : Dh_PureOp<"iota"> {
   let arguments = (ins Variadic<Index>:$sizes, DenseI64ArrayAttr:$static_sizes);
   let results = (outs Dh_IndexTensor:$result);
   let assemblyFormat = Dh_Sizes # " attr-dict `:` type($result)";
+  let hasFolder = 1;
 }
 
 def Dh_EmptyOp : Dh_ShapedOp<"empty"> {
@@ -25,7 +26,8 @@ def Dh_EmptyOp : Dh_ShapedOp<"empty"> {
   let arguments = (ins Dh_ElementAttr:$dtype, Variadic<Index>:$sizes,
                        DenseI64ArrayAttr:$static_sizes);
   let results = (outs Res<Dh_Tensor, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$dtype " # Dh_Sizes # " attr-dict `:` type($result)";
+  let assemblyFormat = !strconcat("$dtype ", Dh_Sizes, " attr-dict `:` type($result)");
+  let hasFolder = 1;
 }
 
 def Dh_RandomBitsOp : Dh_ShapedOp<"random_bits", [
@@ -41,6 +43,7 @@ def Dh_RandomBitsOp : Dh_ShapedOp<"random_bits", [
   let results = (outs Dh_IndexTensor:$result);
   let assemblyFormat =
       Dh_Sizes # " (`state` `(` $state^ `:` type($state) `)`)? attr-dict `:` type($result)";
+  let hasFolder = 1;
 }
 
 #endif // DOWNHAUL_DIALECT_CREATIONOPS_TD

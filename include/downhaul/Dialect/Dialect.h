@@ -6,6 +6,7 @@
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/PatternMatch.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -27,6 +28,31 @@ inline constexpr StringLiteral kViewAttr = "dh.view";
 /// Marks ops whose result element depends only on the operands' elements at the same position.
 template <typename ConcreteType>
 class Pointwise : public OpTrait::TraitBase<ConcreteType, Pointwise> {};
+
+/// Marks ops whose only effect is to end the call, so that a second equal one does nothing.
+template <typename ConcreteType>
+class Assertion : public OpTrait::TraitBase<ConcreteType, Assertion> {};
+
+inline constexpr int64_t kMaxRank = 64;
+
+LogicalResult verifyBoundedTypes(Operation *op);
+
+/// Operands and results have at most `kMaxRank` axes, and a size in bytes that fits an int64_t.
+template <typename ConcreteType>
+struct BoundedTypes : public OpTrait::TraitBase<ConcreteType, BoundedTypes> {
+  static LogicalResult verifyTrait(Operation *op) { return verifyBoundedTypes(op); }
+};
+
+LogicalResult verifyRegionOp(Operation *op);
+
+/// The type that says all that either does, or null if they contradict each other.
+Type meet(Type lhs, Type rhs);
+
+/// The type that says only what both do. They must agree in kind and element type.
+Type join(Type lhs, Type rhs);
+
+/// The tensor `value` with the compatible type `type`.
+Value castTo(OpBuilder &builder, Location loc, Value value, Type type);
 
 /// Whether both lists could describe the same values, pair by pair.
 bool areCompatible(TypeRange lhs, TypeRange rhs);

@@ -10,6 +10,10 @@ def Dh_Dialect : Dialect {
   let name = "dh";
   let cppNamespace = "::mlir::dh";
   let summary = "Array programs, with their views and in-place writes";
+  let description = [{
+    The reference of every op, generated from its definition. [dialect.md](dialect.md) explains
+    types, views, sizes, effects and the passes.
+  }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;

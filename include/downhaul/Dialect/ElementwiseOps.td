@@ -4,7 +4,9 @@
 include "downhaul/Dialect/OpBase.td"
 
 // Operands have one shape: broadcasting and promotion are separate ops.
-def Dh_Pointwise : NativeOpTrait<"Pointwise"> { let cppNamespace = "::mlir::dh"; }
+def Dh_Pointwise : Dh_Trait<"Pointwise">;
+
+defvar Dh_MayCommute = DeclareOpInterfaceMethods<Dh_MayCommuteOpInterface>;
 
 // Operands and result have one element type, and the type is written once where all agree.
 class Dh_UniformOp<string mnemonic, Type type, string formula, list<Trait> traits>
@@ -79,8 +81,10 @@ def Dh_ModOp : Dh_BinaryOp<"mod", Dh_NumberTensor,
 def Dh_RemOp : Dh_BinaryOp<"rem", Dh_NumberTensor,
                            "remainder with the sign of x; 0 for an integer y = 0">;
 def Dh_PowOp : Dh_BinaryOp<"pow", Dh_NumberTensor, "x ** y; unspecified for an integer y < 0">;
-def Dh_MaxOp : Dh_BinaryOp<"max", Dh_Tensor, "the larger; NaN if either is, y if they are equal">;
-def Dh_MinOp : Dh_BinaryOp<"min", Dh_Tensor, "the smaller; NaN if either is, y if they are equal">;
+def Dh_MaxOp : Dh_BinaryOp<"max", Dh_Tensor, "the larger; NaN if either is, y if they are equal",
+                           [Dh_MayCommute]>;
+def Dh_MinOp : Dh_BinaryOp<"min", Dh_Tensor, "the smaller; NaN if either is, y if they are equal",
+                           [Dh_MayCommute]>;
 def Dh_Atan2Op : Dh_BinaryOp<"atan2", Dh_FloatTensor, "inverse tangent of x / y, by quadrant">;
 def Dh_CopySignOp : Dh_BinaryOp<"copysign", Dh_FloatTensor, "|x| with the sign of y">;
 def Dh_AndOp : Dh_BinaryOp<"and", Dh_BitsTensor, "x & y", [Commutative]>;
@@ -89,11 +93,12 @@ def Dh_XorOp : Dh_BinaryOp<"xor", Dh_BitsTensor, "x ^ y", [Commutative]>;
 def Dh_ShlOp : Dh_BinaryOp<"shl", Dh_IntTensor, "x << y; 0 unless 0 <= y < width">;
 def Dh_ShrOp : Dh_BinaryOp<"shr", Dh_IntTensor, "x >> y; the sign unless 0 <= y < width">;
 
-def Dh_CompareOp : Dh_PureOp<"compare", [Dh_Pointwise]> {
+def Dh_CompareOp : Dh_PureOp<"compare", [Dh_Pointwise, Dh_MayCommute]> {
   let summary = "compares elements; only `ne` holds for NaN";
   let arguments = (ins Dh_Comparison:$predicate, Dh_Tensor:$lhs, Dh_Tensor:$rhs);
   let results = (outs Dh_BoolTensor:$result);
-  let assemblyFormat = "$predicate `,` $lhs `,` $rhs attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat =
+      "$predicate `,` $lhs `,` $rhs attr-dict `:` functional-type(operands, results)";
 }
 
 def Dh_SelectOp : Dh_PureOp<"select", [Dh_Pointwise]> {
@@ -108,7 +113,8 @@ def Dh_ConvertOp : Dh_PureOp<"convert", [Dh_Pointwise]> {
   let summary = "changes the element type, as NumPy's `astype`";
   let description = [{
     Anything but zero is true. A float is cut towards zero; one that the integer type cannot hold,
-    NaN included, gives that type's smallest value.
+    NaN included, gives that type's smallest value. With the element type unchanged, it only
+    restates the shape, more or less precisely.
   }];
   let arguments = (ins Dh_Tensor:$input, Dh_ElementAttr:$dtype);
   let results = (outs Dh_Tensor:$result);

@@ -15,7 +15,8 @@ def Dh_ViewOpInterface : Dh_Interface<"ViewOpInterface"> {
   let methods = [
     InterfaceMethod<[{
       Builds the tensor that the source holds once `updated` is written through this view, given
-      the tensor `source` that it held before. Fails if the view cannot be written through.
+      the tensor `source` that it held before. The result has the type of `source`. If the view
+      cannot be written through, reports why at `loc` and fails.
     }], "::mlir::FailureOr<::mlir::Value>", "buildUpdatedSource",
     (ins "::mlir::OpBuilder &":$builder, "::mlir::Location":$loc, "::mlir::Value":$source,
          "::mlir::Value":$updated)>
@@ -42,6 +43,13 @@ def Dh_RegionOpInterface : Dh_Interface<"RegionOpInterface"> {
     InterfaceMethod<"The operands that the regions receive.", "::mlir::MutableOperandRange",
       "getForwardedOperands">
   ];
+  let verify = "return ::mlir::dh::verifyRegionOp($_op);";
+  let verifyWithRegions = 1;
+}
+
+def Dh_MayCommuteOpInterface : Dh_Interface<"MayCommuteOpInterface"> {
+  let description = [{ A binary op that is commutative for some types or attributes only. }];
+  let methods = [InterfaceMethod<"Whether the operands may be swapped.", "bool", "commutes">];
 }
 
 #endif // DOWNHAUL_DIALECT_INTERFACES_TD

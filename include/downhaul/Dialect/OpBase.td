@@ -6,7 +6,10 @@ include "downhaul/Dialect/Interfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-class Dh_Op<string mnemonic, list<Trait> traits = []> : Op<Dh_Dialect, mnemonic, traits>;
+class Dh_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::mlir::dh"; }
+
+class Dh_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Dh_Dialect, mnemonic, !listconcat([Dh_Trait<"BoundedTypes">], traits)>;
 
 // An op with one shape function, which serves its builder, its verifier and --dh-infer-shapes.
 // A written result type may be less or more precise than the inferred one.

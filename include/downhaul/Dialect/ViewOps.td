@@ -22,8 +22,9 @@ class Dh_UpdateOp<string mnemonic, dag parameters, string syntax, list<Trait> tr
 }
 
 defvar Dh_ShapeParameters = (ins Variadic<Index>:$sizes, DenseI64ArrayAttr:$static_sizes);
+defvar Dh_ShapeSyntax = !strconcat("`to` ", Dh_Sizes);
 
-def Dh_BroadcastOp : Dh_ViewOp<"broadcast", Dh_ShapeParameters, "`to` " # Dh_Sizes> {
+def Dh_BroadcastOp : Dh_ViewOp<"broadcast", Dh_ShapeParameters, Dh_ShapeSyntax> {
   let summary = "repeats along new leading axes and axes of static size 1";
   let description = [{
     Axes are matched from the right. A dynamic axis of the source is never stretched: its size
@@ -32,7 +33,7 @@ def Dh_BroadcastOp : Dh_ViewOp<"broadcast", Dh_ShapeParameters, "`to` " # Dh_Siz
   let hasFolder = 1;
 }
 
-def Dh_ReshapeOp : Dh_ViewOp<"reshape", Dh_ShapeParameters, "`to` " # Dh_Sizes> {
+def Dh_ReshapeOp : Dh_ViewOp<"reshape", Dh_ShapeParameters, Dh_ShapeSyntax> {
   let summary = "the same elements in row-major order, in another shape";
   let description = [{ On an array, always an alias. Where eager copies, a front end reads first. }];
   let hasFolder = 1;
@@ -45,7 +46,8 @@ def Dh_TransposeOp : Dh_ViewOp<"transpose", (ins DenseI64ArrayAttr:$permutation)
 
 defvar Dh_SliceParameters = (ins Variadic<Index>:$starts, Variadic<Index>:$sizes,
     DenseI64ArrayAttr:$static_starts, DenseI64ArrayAttr:$static_sizes, DenseI64ArrayAttr:$steps);
-defvar Dh_SliceSyntax = "custom<DynamicIndexList>($starts, $static_starts) " # Dh_Sizes # " $steps";
+defvar Dh_SliceSyntax =
+    !strconcat("custom<DynamicIndexList>($starts, $static_starts) ", Dh_Sizes, " $steps");
 
 def Dh_SliceOp : Dh_ViewOp<"slice", Dh_SliceParameters, Dh_SliceSyntax,
                            [AttrSizedOperandSegments]> {

@@ -1,0 +1,73 @@
+#include "Shapes.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::dh;
+
+namespace {
+
+/// What a failed check writes. It is no memory, so checks do not separate equal reads.
+struct CallStatus : SideEffects::Resource::Base<CallStatus> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CallStatus)
+  StringRef getName() final { return "CallStatus"; }
+};
+
+} // namespace
+
+void CheckOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  effects.emplace_back(MemoryEffects::Write::get(), CallStatus::get());
+}
+
+LogicalResult CheckOp::verify() {
+  constexpr size_t kMaxValues = 3;
+  for (Value operand : getOperands())
+    if (!shapeOr(typeOf(operand), 0).empty())
+      return emitOpError() << "needs operands of rank 0, not " << operand.getType();
+  size_t count = getValues().size();
+  if (count > kMaxValues)
+    return emitOpError() << "has " << count << " values; at most " << kMaxValues << " are allowed";
+  if (size_t places = getMessage().count("{}"); places != count)
+    return emitOpError() << "has " << count << " values for " << places << " {} in its message";
+  if (getError().empty() || !llvm::all_of(getError(), llvm::isAlnum))
+    return emitOpError() << "needs the name of an exception, not " << getErrorAttr();
+  return success();
+}
+
+// check(true) does nothing
+LogicalResult CheckOp::canonicalize(CheckOp op, PatternRewriter &rewriter) {
+  if (!matchPattern(op.getCondition(), m_One()))
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
+MutableOperandRange CompositeOp::getForwardedOperands() { return getInputsMutable(); }
+
+LogicalResult YieldOp::verify() {
+  if (!isa_and_nonnull<RegionOpInterface>((*this)->getParentOp()))
+    return emitOpError() << "must end a region of a dh op";
+  return success();
+}
+
+LogicalResult dh::verifyRegionOp(Operation *op) {
+  OperandRange forwarded = cast<RegionOpInterface>(op).getForwardedOperands();
+  for (Region &region : op->getRegions()) {
+    Block &body = region.front();
+    if (body.getNumArguments() != forwarded.size())
+      return op->emitOpError() << "forwards " << forwarded.size() << " operands to a region with "
+                               << body.getNumArguments() << " arguments";
+    // An argument may say less than its operand, but not more: inlining would lose that.
+    for (auto [operand, argument] : llvm::zip_equal(forwarded.getTypes(), body.getArgumentTypes()))
+      if (meet(operand, argument) != operand)
+        return op->emitOpError() << "cannot pass " << operand << " as " << argument;
+
+    auto yield = body.empty() ? YieldOp() : dyn_cast<YieldOp>(body.back());
+    if (!yield)
+      return op->emitOpError() << "needs its regions to end with dh.yield";
+    if (!areCompatible(yield.getOperandTypes(), op->getResultTypes()))
+      return op->emitOpError() << "yields (" << yield.getOperandTypes() << ") but returns ("
+                               << op->getResultTypes() << ")";
+  }
+  return success();
+}
