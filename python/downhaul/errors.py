@@ -1,0 +1,131 @@
+"""Downhaul's exceptions, and how any exception comes to name the user's line."""
+
+import linecache
+import os
+import sys
+import traceback
+from functools import cache
+from types import CodeType, FrameType, TracebackType
+
+import numpy as np
+
+
+class Error(Exception):
+    """The base of Downhaul's own exceptions."""
+
+    __module__ = "downhaul"
+
+
+class TraceError(Error):
+    """The function needs, while it is traced, something that is known only when it runs."""
+
+    __module__ = "downhaul"
+
+
+class ShapeError(Error, ValueError):
+    """Shapes do not fit together."""
+
+    __module__ = "downhaul"
+
+
+class UnsupportedError(Error):
+    """A function, argument or dtype that Downhaul does not compile."""
+
+    __module__ = "downhaul"
+
+
+class DeviceError(Error):
+    """A target's device is missing or has failed."""
+
+    __module__ = "downhaul"
+
+
+class FormatError(Error):
+    """A saved file cannot be read."""
+
+    __module__ = "downhaul"
+
+
+_LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+
+# What a mistake in the user's program raises. Anything else is ours, and keeps its traceback.
+_USER_ERRORS = (
+    Error,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    NameError,
+    TypeError,
+    ValueError,
+)
+
+
+@cache
+def is_user_file(filename: str) -> bool:
+    """Whether a source file belongs to none of Downhaul, NumPy and the standard library."""
+    is_standard = filename.startswith(_STANDARD_LIBRARY) and "site-packages" not in filename
+    return not is_standard and not filename.startswith(_LIBRARY_FOLDERS)
+
+
+def user_frame() -> FrameType:
+    """The innermost running frame of the user's code."""
+    frame = sys._getframe(1)
+    while not is_user_file(frame.f_code.co_filename) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def describe_line(filename: str, line: int, function: str | None = None) -> str:
+    """The lines that follow an error's message: the place, and its source text if there is any."""
+    place = f"\n  {os.path.basename(filename)}:{line}" + (f" in {function}" if function else "")
+    text = linecache.getline(filename, line).strip()
+    return f"{place}\n    {text}" if text else place
+
+
+def locate[E: BaseException](error: E) -> E:
+    """Adds the user's line to an exception's message, once.
+
+    That is the innermost one of its traceback, or of the stack if it has not been raised yet.
+    """
+    if getattr(error, "_downhaul_located", False):
+        return error
+    vars(error)["_downhaul_located"] = True
+    code, line = _user_line(error)
+    place = describe_line(code.co_filename, line, code.co_name)
+    if isinstance(error, np.exceptions.AxisError):
+        error.__init__(f"{error}{place}")  # type: ignore[misc]
+    elif type(error).__str__ is BaseException.__str__ and len(error.args) == 1:
+        error.args = (f"{error}{place}",)
+    else:
+        error.add_note(place.removeprefix("\n"))
+    return error
+
+
+def is_reported_by_library(error: BaseException) -> bool:
+    """Whether a library raised this exception about the user's program."""
+    return isinstance(error, _USER_ERRORS) and _is_raised_by_library(error)
+
+
+def hide_library_frames[E: BaseException](error: E) -> E:
+    """Leaves only the user's frames in the traceback, unless the fault is Downhaul's."""
+    if not isinstance(error, _USER_ERRORS) and _is_raised_by_library(error):
+        return error
+    kept = None
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_user_file(frame.f_code.co_filename):
+            kept = TracebackType(kept, frame, frame.f_lasti, line)
+    return error.with_traceback(kept)
+
+
+def _is_raised_by_library(error: BaseException) -> bool:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and not is_user_file(frames[-1].f_code.co_filename)
+
+
+def _user_line(error: BaseException) -> tuple[CodeType, int]:
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_user_file(frame.f_code.co_filename):
+            return frame.f_code, line
+    frame = user_frame()
+    return frame.f_code, frame.f_lineno

@@ -1,0 +1,7 @@
+"""The NumPy front end. Importing a module of it registers the functions that it implements."""
+
+from downhaul.numpy import (  # noqa: F401
+    creation,
+    elementwise,
+    operators,
+)

@@ -1,0 +1,219 @@
+"""Turns whatever NumPy accepts as an operand, size, axis or dtype into the tracer's terms."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from downhaul.errors import ShapeError, UnsupportedError
+from downhaul.numpy import folding
+from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar, array_or_scalar
+from downhaul.tracing import primitives
+from downhaul.tracing.builder import ELEMENT_NAMES
+from downhaul.tracing.layout import Order
+from downhaul.tracing.number import RuntimeNumber
+from downhaul.tracing.sizes import (
+    FLOAT64,
+    INT32,
+    DType,
+    Shape,
+    broadcasts_to,
+    common_shape,
+    describe,
+)
+from downhaul.tracing.storage import Array
+from downhaul.tracing.tensor import Tensor, constant, convert, scalar
+from downhaul.tracing.trace import current_trace
+
+# A Python number takes its dtype from the other operands.
+type Number = bool | int | float | RuntimeNumber | TracedNumber
+type Operand = Array | Number
+
+_MAX_RANK = 64
+
+
+def to_dtype(dtype: Any) -> DType:
+    result: DType = np.dtype(dtype)
+    if result not in ELEMENT_NAMES:
+        supported = ", ".join(map(str, ELEMENT_NAMES))
+        raise UnsupportedError(f"the dtype {result} is not supported, only {supported}")
+    return result
+
+
+def number_type(value: Any) -> type | None:
+    """bool, int or float for a Python number, traced or not."""
+    kind = type(value)
+    if kind is float or kind is int or kind is bool:
+        return kind
+    if kind is TracedArray or kind is Array:
+        return None
+    if kind is TracedNumber:
+        python_type: type = value.__class__
+        return python_type
+    return value.python_type if isinstance(value, RuntimeNumber) else None
+
+
+def to_operand(value: Any) -> Operand:
+    result: Operand = value if number_type(value) else to_array(value)
+    return result
+
+
+def to_traced(value: Any) -> TracedArray:
+    """`np.asarray`: an array is itself."""
+    if type(value) is TracedArray:
+        return value
+    if issubclass(type(value), np.ndarray):
+        captured: TracedArray = current_trace().capture(value)
+        return captured
+    return TracedArray(to_array(value))
+
+
+def to_array(value: Any, dtype: DType | None = None) -> Array:
+    """The array that NumPy would make of a value. `dtype` applies to numbers and nests only."""
+    kind = type(value)
+    if kind is Array:
+        array: Array = value
+        return array
+    if kind is TracedArray or kind is TracedScalar:
+        traced: Traced = value
+        return traced._as_array()
+    if issubclass(kind, np.ndarray):
+        return to_traced(value)._array
+    return Array.holding(_nest_tensor(value, dtype, 0))
+
+
+def to_tensor(value: Any, dtype: DType) -> Tensor:
+    """A value's contents, cast to a dtype."""
+    python_type = number_type(value)
+    if python_type is None:
+        return convert(to_array(value, dtype).read(), dtype)
+    if type(value) is python_type:
+        return scalar(value, dtype)
+
+    is_narrowed = python_type is int and dtype == INT32
+    if isinstance(value, TracedNumber):
+        tensor = value._tensor
+        if is_narrowed:
+            fits = (tensor >= -(2**31)) & (tensor < 2**31)
+            primitives.check(fits, OverflowError, _too_large("{}"), tensor)
+    else:
+        if is_narrowed and (value < -(2**31) or value > 2**31 - 1):
+            raise OverflowError(_too_large(value.specialize()))
+        tensor = value.as_tensor()
+    return convert(convert(tensor, FLOAT64) if dtype.kind == "f" else tensor, dtype)
+
+
+def _too_large(value: object) -> str:
+    return f"Python integer {value} out of bounds for int32"
+
+
+def _nest_tensor(value: Any, dtype: DType | None, nesting: int) -> Tensor:
+    if nesting > _MAX_RANK:
+        raise ShapeError(f"an array has at most {_MAX_RANK} axes")
+    if folding.depth(value) == 0:
+        with np.errstate(all="ignore"):
+            data = np.array(folding.concrete(value), dtype)
+        to_dtype(data.dtype)
+        return constant(data)
+    if python_type := number_type(value):
+        return to_tensor(value, to_dtype(python_type) if dtype is None else dtype)
+    if isinstance(value, Traced | np.ndarray):
+        contents = to_array(value).read()
+        return contents if dtype is None else convert(contents, dtype)
+    if not isinstance(value, Sequence):
+        raise UnsupportedError(f"cannot make an array of a {value.__class__.__name__}")
+
+    items = [_nest_tensor(item, dtype, nesting + 1) for item in value]
+    if len({item.shape for item in items}) != 1:
+        shapes = ", ".join(dict.fromkeys(str(item.shape) for item in items))
+        raise ShapeError(f"cannot make an array of a sequence with inhomogeneous shapes {shapes}")
+    common = np.result_type(*{item.dtype for item in items})
+    rows = [primitives.reshape(convert(item, common), (1, *item.shape)) for item in items]
+    return primitives.concat(rows, 0)
+
+
+def promotion_key(operand: Operand) -> Any:
+    """What `ufunc.resolve_dtypes` takes for an operand."""
+    if isinstance(operand, Array):
+        return operand.dtype
+    python_type = number_type(operand)
+    return np.dtype(bool) if python_type is bool else python_type
+
+
+def result_type(operands: Iterable[Operand]) -> DType:
+    keys = (promotion_key(operand) for operand in operands)
+    return to_dtype(np.result_type(*(key() if isinstance(key, type) else key for key in keys)))
+
+
+def broadcast_shape(name: str, operands: Iterable[Operand]) -> Shape:
+    arrays = [operand for operand in operands if isinstance(operand, Array)]
+    shape = common_shape(array.shape for array in arrays)
+    if shape is None:
+        listed = " with ".join(map(described, arrays))
+        raise ShapeError(f"{name}: cannot broadcast {listed}")
+    return shape
+
+
+def described(value: Array | Tensor) -> str:
+    return describe(value.dtype, value.shape)
+
+
+def to_shape(shape: Any) -> Shape:
+    """A size or a sequence of sizes, each pinned to its value."""
+    if isinstance(shape, Sequence) or (isinstance(shape, np.ndarray) and shape.ndim):
+        return tuple(to_int(size) for size in shape)
+    return (to_int(shape),)
+
+
+def to_int(value: Any) -> int:
+    if type(value) is int:
+        return value
+    if isinstance(value, RuntimeNumber):
+        return operator.index(value.specialize())  # type: ignore[arg-type]
+    return operator.index(to_traced(value) if type(value) is np.ndarray else value)
+
+
+def to_axis(axis: Any, ndim: int) -> int:
+    return int(normalize_axis_index(to_int(axis), ndim))
+
+
+def to_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """One axis, several, or None for all."""
+    return tuple(range(ndim) if axes is None else normalize_axis_tuple(to_shape(axes), ndim))
+
+
+def to_destination(name: str, out: Any) -> TracedArray:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"{name}: the destination must be an array, not {out.__class__.__name__}")
+    return to_traced(out)
+
+
+def check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"{name}: cannot cast {source} to {target} by the rule {casting!r}")
+
+
+def deliver(
+    name: str, result: Tensor, order: Order | None, out: Any, casting: str = "same_kind"
+) -> Traced:
+    """A function's result: written to `out`, or else a new array or scalar."""
+    if out is None:
+        return array_or_scalar(Array.holding(result, order))
+    destination = to_destination(name, out)
+    if destination.shape != result.shape:
+        raise ShapeError(f"{name}: cannot write {described(result)} to {destination!r}")
+    check_cast(name, result.dtype, destination.dtype, casting)
+    destination._array.write(convert(result, destination.dtype))
+    return destination
+
+
+def fitted(value: Tensor, shape: Shape) -> Tensor:
+    """A value that is assigned to a shape, without the leading axes of size 1 that it lacks."""
+    extra = max(value.ndim - len(shape), 0)
+    if any(size != 1 for size in value.shape[:extra]) or not broadcasts_to(
+        value.shape[extra:], shape
+    ):
+        raise ShapeError(f"cannot broadcast {described(value)} into shape {shape}")
+    return primitives.reshape(value, value.shape[extra:])

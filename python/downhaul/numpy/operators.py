@@ -1,0 +1,157 @@
+"""Python's operators and number conversions on traced arrays and scalars."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from downhaul.numpy import folding, registry
+from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
+from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
+from downhaul.numpy.registry import implements
+from downhaul.tracing import primitives
+from downhaul.tracing.sizes import FLOAT64
+from downhaul.tracing.tensor import apply, compare, convert, is_nan
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+
+def to_number(value: Any, python_type: type | None = None) -> Any:
+    """`float(value)`, `int(value)` or `bool(value)`, traced. By default, the type that fits."""
+
+    def traced(value: Any) -> TracedNumber:
+        array = to_array(value)
+        if array.shape:
+            raise TypeError(f"only 0-d arrays can be converted to Python numbers, not {value!r}")
+        x = array.read()
+        if kind is int and x.dtype.kind == "f":
+            primitives.check(~is_nan(x), ValueError, "cannot convert float NaN to integer")
+            primitives.check(abs(x) < 2.0**63, OverflowError, "float is too large for an int64")
+        return TracedNumber(convert(x, to_dtype(kind)))
+
+    kind = python_type or PYTHON_TYPES[value.dtype.kind]
+    return folding.call(kind, traced, (value,), {})
+
+
+@implements(method="item")
+def item(a: Any, *index: Any) -> Any:
+    if len(index) == 1 and not isinstance(index[0], tuple):
+        return to_number(a.reshape(-1)[index[0]])
+    if index:
+        return to_number(a[index[0] if len(index) == 1 else index])
+    if a.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    return to_number(a.reshape(()) if a.shape else a)
+
+
+@implements(method="tolist")
+def tolist(a: Any) -> Any:
+    return [tolist(row) for row in a] if a.shape else to_number(a)
+
+
+@implements(method="__round__")
+def round_scalar(a: Any, digits: Any) -> Any:
+    rounded = registry.function(np.round)(a, 0 if digits is None else to_int(digits))
+    if digits is None:
+        return to_number(rounded, int)
+    return to_number(rounded) if isinstance(a, TracedNumber) else rounded
+
+
+def _python_arithmetic(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
+    """An operator on Python numbers alone, which gives one too."""
+    if name == "divmod":
+        return operands[0] // operands[1], operands[0] % operands[1]
+    if name in ("truediv", "floordiv", "mod"):
+        is_nonzero = compare("ne", to_tensor(operands[1], FLOAT64), 0)
+        primitives.check(is_nonzero, ZeroDivisionError, "division by zero")
+    if name not in ("and", "or", "xor"):
+        operands = tuple(to_number(x, int) if number_type(x) is bool else x for x in operands)
+    if name == "pow":
+        operands = _python_power(*operands)
+    return to_number(registry.function(ufunc)(*operands))
+
+
+def _python_power(base: Any, exponent: Any) -> tuple[Any, Any]:
+    if type(exponent) is int and exponent >= 0:
+        return base, exponent
+    x, y = to_tensor(base, FLOAT64), to_tensor(exponent, FLOAT64)
+    message = "0.0 cannot be raised to a negative power"
+    primitives.check(~(compare("eq", x, 0) & (y < 0)), ZeroDivisionError, message)
+    is_real = ~((x < 0) & (x > -math.inf) & (apply("floor", y) < y))
+    primitives.check(is_real, ValueError, "this power is a complex number, which is not supported")
+    return (to_number(base, float) if type(exponent) is int else base), exponent
+
+
+def _defers_to(own: Traced, other: Any, name: str) -> bool:
+    """Whether the other operand's method gets its turn."""
+    if isinstance(other, Traced) or number_type(other):
+        return False
+    if isinstance(other, np.ndarray | np.generic):
+        return False
+    if isinstance(other, Sequence) and not isinstance(other, str):
+        # An integer times a list repeats the list.
+        return isinstance(own, TracedNumber) or (name == "mul" and type(own) is not TracedArray)
+    if type(own) is not TracedArray:
+        return True
+    return getattr(other, "__array_ufunc__", 0) is None or hasattr(other, "__array_priority__")
+
+
+def _apply(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
+    if all(map(number_type, operands)):
+        eager = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+        return folding.call(eager, lambda *x: _python_arithmetic(name, ufunc, *x), operands, {})
+    return registry.function(ufunc)(*operands)
+
+
+def _binary(name: str, ufunc: np.ufunc, is_reflected: bool) -> Callable[[Traced, Any], Any]:
+    def method(self: Traced, other: Any) -> Any:
+        if _defers_to(self, other, name):
+            return NotImplemented
+        return _apply(name, ufunc, *((other, self) if is_reflected else (self, other)))
+
+    return method
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
+    return lambda self, other: registry.function(ufunc)(self, other, out=self)
+
+
+def _unary(name: str, ufunc: np.ufunc) -> Callable[[Traced], Any]:
+    return lambda self: _apply(name, ufunc, self)
+
+
+for _name, _ufunc in _ARITHMETIC.items():
+    setattr(Traced, f"__{_name}__", _binary(_name, _ufunc, is_reflected=False))
+    setattr(Traced, f"__r{_name}__", _binary(_name, _ufunc, is_reflected=True))
+    if _name != "divmod":
+        setattr(TracedArray, f"__i{_name}__", _in_place(_ufunc))
+for _name, _comparison in _COMPARISONS.items():
+    setattr(Traced, f"__{_name}__", _binary(_name, _comparison, is_reflected=False))
+for _name, _function in _UNARY.items():
+    setattr(Traced, f"__{_name}__", _unary(_name, _function))

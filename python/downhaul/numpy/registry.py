@@ -1,0 +1,83 @@
+"""Which NumPy functions and ndarray methods can be traced, and by what."""
+
+from collections.abc import Callable
+from typing import Any
+
+from downhaul.errors import UnsupportedError
+from downhaul.numpy import folding
+
+type Implementation = Callable[..., Any]
+
+FUNCTIONS: dict[Any, Implementation] = {}
+METHODS: dict[str, Implementation] = {}
+
+_VARARGS = 0x04
+
+
+def implements[F: Implementation](
+    *functions: Any, method: str | None = None, folds: bool = False
+) -> Callable[[F], F]:
+    """Registers the traced form of NumPy functions, of an ndarray method, or of both.
+
+    Its parameters are NumPy's, in order; an argument for one that it lacks is refused by name.
+    With `folds`, a scalar that depends on no array keeps its value, see `folding`.
+    """
+
+    def register(implementation: F) -> F:
+        for function in functions:
+            checked = refusing_other_arguments(f"np.{function.__name__}", implementation)
+            FUNCTIONS[function] = folded(function, checked) if folds else checked
+        if method is not None:
+            METHODS[method] = refusing_other_arguments(f"ndarray.{method}", implementation)
+        return implementation
+
+    return register
+
+
+def folded(eager: Implementation, traced: Implementation) -> Implementation:
+    return lambda *args, **kwargs: folding.call(eager, traced, args, kwargs)
+
+
+def refusing_other_arguments(name: str, implementation: Implementation) -> Implementation:
+    code = implementation.__code__
+    keywords = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    is_variadic = code.co_flags & _VARARGS
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for keyword in kwargs:
+            if keyword not in keywords:
+                raise UnsupportedError(f"{name}: the argument `{keyword}` is not supported")
+        if len(args) > code.co_argcount and not is_variadic:
+            raise UnsupportedError(f"{name}: only {code.co_argcount} arguments are supported")
+        return implementation(*args, **kwargs)
+
+    return checked
+
+
+def refusal(name: str) -> Implementation:
+    def refuse(*args: Any, **kwargs: Any) -> Any:
+        raise UnsupportedError(f"{name} is not supported in a compiled function")
+
+    return refuse
+
+
+def function(target: Any) -> Implementation:
+    """The traced form of a NumPy function, or one that refuses by name."""
+    return FUNCTIONS.get(target) or refusal(qualified_name(target))
+
+
+def method(name: str) -> Implementation:
+    return METHODS.get(name) or refusal(f"ndarray.{name}")
+
+
+def ufunc_method(ufunc: Any, name: str) -> Implementation:
+    if name == "__call__":
+        return function(ufunc)
+    return FUNCTIONS.get((ufunc, name)) or refusal(f"{qualified_name(ufunc)}.{name}")
+
+
+def qualified_name(target: Any) -> str:
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", repr(target))
+    module = getattr(target, "__module__", None) or ""
+    public = [part for part in module.split(".") if part and not part.startswith("_")]
+    return ".".join(["np" if part == "numpy" else part for part in public] + [name])

@@ -1,0 +1,129 @@
+"""Short programs of primitives that do not depend on a front end's conventions."""
+
+import math
+from collections.abc import Sequence
+
+from downhaul.tracing import primitives
+from downhaul.tracing.builder import Value, parsed_type
+from downhaul.tracing.number import RuntimeNumber
+from downhaul.tracing.sizes import INT64, Shape, Size, element_count, is_empty
+from downhaul.tracing.tensor import (
+    Tensor,
+    apply,
+    broadcast,
+    compare,
+    convert,
+    is_nan,
+    known_value,
+    select,
+)
+from downhaul.tracing.trace import current_trace
+from downhaul.tracing.views import RuntimeIndex, Start
+
+
+def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
+    """The shape of a reduction that keeps its axes."""
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+def mean(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return primitives.reduce("add", x, axes) / element_count(x.shape[axis] for axis in axes)
+
+
+def squared_deviations(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The sum of squares about the mean, in two passes."""
+    deviation = x - primitives.reshape(mean(x, axes), kept_shape(x.shape, axes))
+    return primitives.reduce("add", deviation * deviation, axes)
+
+
+def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
+    """The first position of the "max" or "min" along an axis that is not empty. NaN wins."""
+    size = x.shape[axis]
+    extreme = primitives.reduce(combiner, x, [axis])
+    found = compare("eq", x, primitives.reshape(extreme, kept_shape(x.shape, [axis])))
+    if x.dtype.kind == "f":
+        found |= is_nan(x)
+    positions = primitives.iota(size, x.ndim - axis - 1)
+    result = primitives.reduce("min", select(found, positions, size - 1), [axis])
+    result.bounds = (0, size - 1)
+    return result
+
+
+def matmul(x: Tensor, y: Tensor, batch: Shape) -> Tensor:
+    """The product of stacks of matrices, whose leading axes broadcast to `batch`."""
+    shape = (*batch, x.shape[-2], y.shape[-1])
+    if batch and element_count(y.shape[:-2]) == 1:
+        # One tall product reuses the right-hand matrix better than many small ones.
+        rows = primitives.reshape(x, (element_count(x.shape[:-1]), x.shape[-1]))
+        product = primitives.dot(rows, primitives.reshape(y, y.shape[-2:]))
+        return primitives.reshape(product, shape)
+    return primitives.dot(broadcast(x, batch + x.shape[-2:]), broadcast(y, batch + y.shape[-2:]))
+
+
+def hypot(x: Tensor, y: Tensor) -> Tensor:
+    x, y = abs(x), abs(y)
+    large = apply("max", x, y)
+    ratio = apply("min", x, y) / large
+    result = select(compare("eq", large, 0), 0, large * apply("sqrt", ratio * ratio + 1))
+    return select(compare("eq", x, math.inf) | compare("eq", y, math.inf), math.inf, result)
+
+
+def log_add_exp(x: Tensor, y: Tensor, base: float = math.e) -> Tensor:
+    # Equal infinities have no difference.
+    gap = select(compare("eq", x, y), 0, -abs(x - y))
+    if base == math.e:
+        return apply("max", x, y) + apply("log1p", apply("exp", gap))
+    return apply("max", x, y) + apply("log1p", apply("exp", gap * math.log(base))) / math.log(base)
+
+
+def out_of_bounds(index: object, axis: int, size: Size) -> str:
+    return f"index {index} is out of bounds for axis {axis} with size {size}"
+
+
+def checked_indices(indices: Tensor, axis: int, size: Size) -> Tensor:
+    """Integers as positions on an axis: negative ones wrap, and bad ones raise an IndexError."""
+    indices = convert(indices, INT64)
+    if is_empty(indices.shape):
+        return indices
+    if size == 0:
+        raise IndexError(f"cannot index axis {axis}, which has size 0")
+    least, greatest = indices.bounds or (-math.inf, math.inf)
+    if least < -size or greatest >= size:
+        everything = range(indices.ndim)
+        low = primitives.reduce("min", indices, everything)
+        high = primitives.reduce("max", indices, everything)
+        worst = low if low is high else select(low < -size, low, high)
+        message = out_of_bounds("{}", axis, size)
+        primitives.check((worst >= -size) & (worst < size), IndexError, message, worst)
+    return indices if least >= 0 else select(indices < 0, indices + size, indices)
+
+
+def checked_position(index: int | RuntimeNumber | Tensor, axis: int, size: Size) -> Start:
+    """One integer as a position on an axis. The same index gives the same position again."""
+    if isinstance(index, Tensor):
+        if (value := known_value(index)) is not None:
+            return checked_position(int(value), axis, size)
+        memo, key = current_trace().builder.memo, ("position", index, size)
+        if key not in memo:
+            memo[key] = runtime_index(checked_indices(index, axis, size))
+        result: Start = memo[key]
+        return result
+    is_negative = index < 0
+    if index < -size if is_negative else index > size - 1:
+        value = index.specialize() if isinstance(index, RuntimeNumber) else index
+        raise IndexError(out_of_bounds(value, axis, size))
+    return start_at(index + size if is_negative else index)
+
+
+def start_at(position: int | RuntimeNumber) -> Start:
+    """A position that is known to be in range."""
+    return runtime_index(position.as_tensor()) if isinstance(position, RuntimeNumber) else position
+
+
+def runtime_index(position: Tensor) -> RuntimeIndex:
+    builder, key = current_trace().builder, ("size", position)
+    if key not in builder.memo:
+        size = builder.create("dh.to_size", (position,), parsed_type("index"))
+        builder.memo[key] = RuntimeIndex(position, Value(builder, size))
+    result: RuntimeIndex = builder.memo[key]
+    return result

@@ -1,0 +1,47 @@
+"""What array code needs to know of a Python number that is an input of the compiled function."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from downhaul.tracing.tensor import Tensor
+
+
+class RuntimeNumber(ABC):
+    """A bool, int or float whose value may differ from call to call without a new trace."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def python_type(self) -> type[bool] | type[int] | type[float]: ...
+
+    @abstractmethod
+    def as_tensor(self) -> Tensor:
+        """The value as an input of rank 0: a bool, an int64 or a float64."""
+
+    @abstractmethod
+    def specialize(self) -> bool | int | float:
+        """The value. The trace then holds only for calls in which it is the same."""
+
+    # Arithmetic guards nothing.
+
+    @abstractmethod
+    def __add__(self, other: RuntimeNumber | int) -> RuntimeNumber | int: ...
+
+    @abstractmethod
+    def __sub__(self, other: RuntimeNumber | int) -> RuntimeNumber | int: ...
+
+    @abstractmethod
+    def __rsub__(self, other: int) -> RuntimeNumber | int: ...
+
+    # A comparison guards its outcome.
+
+    @abstractmethod
+    def __lt__(self, other: RuntimeNumber | float) -> bool: ...
+
+    @abstractmethod
+    def __gt__(self, other: RuntimeNumber | float) -> bool: ...
+
+    @abstractmethod
+    def __eq__(self, other: object) -> bool: ...

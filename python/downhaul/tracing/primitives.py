@@ -1,0 +1,97 @@
+"""The ops on tensors that are not elementwise. Callers have checked that the shapes fit."""
+
+from collections.abc import Iterable, Sequence
+
+from downhaul.tracing import views
+from downhaul.tracing.builder import (
+    ELEMENT_NAMES,
+    integers_attribute,
+    parsed_attribute,
+    string_attribute,
+)
+from downhaul.tracing.sizes import INT64, DType, Shape, Size
+from downhaul.tracing.tensor import Tensor, emit
+from downhaul.tracing.trace import current_trace
+
+_COMBINERS = {name: f"{code} : i32" for code, name in enumerate(("add", "mul", "max", "min"))}
+
+
+def empty(shape: Shape, dtype: DType) -> Tensor:
+    attributes = {
+        "dtype": parsed_attribute(ELEMENT_NAMES[dtype]),
+        "static_sizes": integers_attribute(shape),
+    }
+    return emit("dh.empty", (), shape, dtype, attributes)
+
+
+def iota(size: Size, trailing_axes: int = 0) -> Tensor:
+    """0, 1, ..., followed by axes of size 1 so that it broadcasts along an earlier axis."""
+    attributes = {"static_sizes": integers_attribute((size,))}
+    vector = emit("dh.iota", (), (size,), INT64, attributes, (0, size - 1) if size else None)
+    return reshape(vector, (size,) + (1,) * trailing_axes)
+
+
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.shape == shape else views.reshape(shape).of_tensor(x)
+
+
+def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
+    if list(permutation) == list(range(x.ndim)):
+        return x
+    return views.transpose(x.shape, permutation).of_tensor(x)
+
+
+def narrow(x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
+    """`size` elements of one axis."""
+    if size == x.shape[axis]:
+        return x
+    starts = [start if index == axis and size else 0 for index in range(x.ndim)]
+    shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
+    return views.sliced(starts, shape, (1,) * x.ndim).of_tensor(x)
+
+
+def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
+    first = parts[0]
+    filled = [part for part in parts if part.shape[axis]] or [first]
+    if len(filled) == 1:
+        return filled[0]
+    size = sum(part.shape[axis] for part in filled)
+    shape = (*first.shape[:axis], size, *first.shape[axis + 1 :])
+    return emit(
+        "dh.concat", filled, shape, first.dtype, {"axis": parsed_attribute(f"{axis} : i64")}
+    )
+
+
+def gather(source: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    shape = indices[0].shape + source.shape[len(indices) :]
+    return emit("dh.gather", (source, *indices), shape, source.dtype, None, source.bounds)
+
+
+def scatter(
+    source: Tensor, indices: Sequence[Tensor], update: Tensor, combiner: str | None = None
+) -> Tensor:
+    attributes = {"combiner": parsed_attribute(_COMBINERS[combiner])} if combiner else None
+    return emit("dh.scatter", (source, update, *indices), source.shape, source.dtype, attributes)
+
+
+def reduce(combiner: str, x: Tensor, axes: Iterable[int]) -> Tensor:
+    reduced = tuple(sorted(axes))
+    if not reduced:
+        return x
+    shape = tuple(size for axis, size in enumerate(x.shape) if axis not in reduced)
+    attributes = {
+        "combiner": parsed_attribute(_COMBINERS[combiner]),
+        "axes": integers_attribute(reduced),
+    }
+    return emit("dh.reduce", (x,), shape, x.dtype, attributes)
+
+
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    return emit("dh.dot", (x, y), (*x.shape[:-1], y.shape[-1]), x.dtype)
+
+
+def check(condition: Tensor, error: type[Exception], message: str, *values: Tensor) -> None:
+    """Makes the call raise a built-in exception unless the condition holds everywhere."""
+    holds = reduce("min", condition, range(condition.ndim))
+    attributes = {"error": string_attribute(error.__name__), "message": string_attribute(message)}
+    current_trace().builder.create("dh.check", (holds, *values), None, attributes)

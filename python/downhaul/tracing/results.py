@@ -1,0 +1,140 @@
+"""Ends a trace: what its function returns, and how the caller makes eager's results from that."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from downhaul.tracing import layout, primitives
+from downhaul.tracing.builder import context, escaped, parsed_attribute, shaped_type
+from downhaul.tracing.layout import Strides
+from downhaul.tracing.sizes import INT64, DType, Shape, element_count, is_empty
+from downhaul.tracing.storage import Array, Storage
+from downhaul.tracing.tensor import Tensor, scalar
+from downhaul.tracing.trace import Input, current_trace
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where a result's elements are: in an input, or in a block that the compiled code returns.
+
+    The first lies `offset` elements past that one's first, and further by the number that
+    `offset_block` holds.
+    """
+
+    input: int | None
+    block: int | None
+    offset: int
+    offset_block: int | None
+    shape: Shape
+    dtype: DType
+    strides: Strides
+    writeable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TracedModule:
+    """A finished trace.
+
+    Its function returns first the traced results, of which those that are not row-major blocks of
+    their own are marked `dh.view`, and then the other blocks.
+    """
+
+    module: ir.Module
+    inputs: tuple[Input, ...]
+    blocks: tuple[tuple[Shape, DType], ...]
+    results: tuple[Placement, ...]
+
+
+def finish(results: Sequence[Array]) -> TracedModule:
+    """Ends the current trace's function."""
+    trace = current_trace()
+    if any(result.storage.initial.builder is not trace.builder for result in results):
+        raise escaped()
+
+    groups: dict[Storage, list[int]] = defaultdict(list)
+    for position, result in enumerate(results):
+        if result.storage.input is None:
+            groups[result.storage].append(position)
+    carriers = {
+        storage: _carrier([results[position] for position in positions])
+        for storage, positions in groups.items()
+    }
+
+    returned = [result.read() for result in results]
+    blocks: list[Tensor] = []
+    block_of: dict[Storage, int] = {}
+    is_block = [False] * len(results)
+    for position, result in enumerate(results):
+        storage = result.storage
+        is_carrier = carriers.get(storage) is result and storage not in block_of
+        if is_carrier and layout.is_dense(result.shape, result.strides):
+            is_block[position] = True
+            block_of[storage] = len(blocks)
+            blocks.append(returned[position])
+
+    def add_block(contents: Tensor) -> int:
+        returned.append(contents)
+        is_block.append(True)
+        blocks.append(contents)
+        return len(blocks) - 1
+
+    for storage, carrier in carriers.items():
+        if storage not in block_of:
+            order = layout.memory_order(carrier.shape, carrier.strides)
+            block_of[storage] = add_block(primitives.transpose(carrier.read(), order))
+
+    placements = []
+    for result in results:
+        storage = result.storage
+        is_offset = carriers.get(storage) is not result and not is_empty(result.shape)
+        has_runtime_offset = is_offset and result.runtime_offsets
+        placements.append(
+            Placement(
+                input=storage.input.index if storage.input else None,
+                block=block_of.get(storage),
+                offset=result.offset if is_offset else 0,
+                offset_block=add_block(_runtime_offset(result)) if has_runtime_offset else None,
+                shape=result.shape,
+                dtype=result.dtype,
+                strides=result.strides,
+                writeable=result.writeable,
+            )
+        )
+
+    _close_function(returned, is_block)
+    block_types = tuple((block.shape, block.dtype) for block in blocks)
+    return TracedModule(trace.module, tuple(trace.inputs), block_types, tuple(placements))
+
+
+def _carrier(results: Sequence[Array]) -> Array:
+    """The array to compute for results that share a storage: one of them, if that will do."""
+    root = results[0].storage.root
+    for result in results:
+        order = layout.memory_order(result.shape, result.strides)
+        suffices = len(results) == 1 or element_count(result.shape) == element_count(root.shape)
+        if suffices and layout.is_dense(result.shape, result.strides, order):
+            return result
+    return root
+
+
+def _runtime_offset(array: Array) -> Tensor:
+    terms = (index.tensor * stride for index, stride in array.runtime_offsets)
+    return sum(terms, start=scalar(0, INT64))
+
+
+def _close_function(returned: Sequence[Tensor], is_block: Sequence[bool]) -> None:
+    trace = current_trace()
+    trace.builder.create("func.return", returned, None)
+    signature = ir.FunctionType.get(
+        [shaped_type(x.shape, x.dtype, mutable=x.written) for x in trace.inputs],
+        [shaped_type(x.shape, x.dtype) for x in returned],
+        context(),
+    )
+    attributes = trace.function.attributes
+    attributes["function_type"] = ir.TypeAttr.get(signature, context())
+    attributes["arg_attrs"] = ir.ArrayAttr.get([x.attributes() for x in trace.inputs], context())
+    attributes["res_attrs"] = ir.ArrayAttr.get(
+        [parsed_attribute("{}" if block else "{dh.view}") for block in is_block], context()
+    )

@@ -1,0 +1,215 @@
+"""Traced arrays: storage that can be written, and views of it with the strides of eager's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from downhaul.errors import UnsupportedError
+from downhaul.tracing import layout, primitives, views
+from downhaul.tracing.builder import Value, escaped, shaped_type
+from downhaul.tracing.layout import Order, Strides
+from downhaul.tracing.sizes import DType, Shape, is_empty
+from downhaul.tracing.tensor import Tensor, broadcast, emit
+from downhaul.tracing.trace import Input, current_trace
+from downhaul.tracing.views import RuntimeIndex, Start, View
+
+
+class Storage:
+    """The memory that an array shares with its views. It is a plain tensor until it is written."""
+
+    __slots__ = ("initial", "input", "root", "writes")
+
+    root: Array
+
+    def __init__(self, initial: Tensor, argument: Input | None) -> None:
+        self.initial = initial
+        self.input = argument
+        self.writes = 0
+
+    def allocate(self) -> Value:
+        """Makes the `!dh.array`, with its axes in the order that they have in eager's memory."""
+        trace, root = current_trace(), self.root
+        if self.input is not None:
+            self.initial.handle = trace.make_mutable(self.input)
+            return Value(trace.builder, self.input.handle)
+        order = layout.memory_order(root.shape, root.strides)
+        contents = primitives.transpose(self.initial, order)
+        kind = shaped_type(contents.shape, root.dtype, mutable=True)
+        memory = Value(trace.builder, trace.builder.create("dh.alloc", (contents,), kind))
+        if contents is self.initial:
+            return memory
+        return views.transpose(contents.shape, layout.inverse(order)).of_array(memory, root.dtype)
+
+
+class Array:
+    """A storage, or a view of one. A view's op is made when it is first read or written.
+
+    The first element lies at `offset`, plus index times stride for each of `runtime_offsets`.
+    """
+
+    __slots__ = (
+        "_contents",
+        "_contents_writes",
+        "_handle",
+        "_source",
+        "dtype",
+        "offset",
+        "runtime_offsets",
+        "shape",
+        "storage",
+        "strides",
+        "writeable",
+    )
+
+    def __init__(self, storage: Storage, shape: Shape, strides: Strides, writeable: bool) -> None:
+        self.storage = storage
+        self.shape = shape
+        self.dtype: DType = storage.initial.dtype
+        self.strides = strides
+        self.writeable = writeable
+        self.offset = 0
+        self.runtime_offsets: tuple[tuple[RuntimeIndex, int], ...] = ()
+        self._source: tuple[Array, View | None] | None = None
+        self._handle: Value | None = None
+        self._contents: Tensor | None = None
+        self._contents_writes = 0
+
+    @staticmethod
+    def holding(contents: Tensor, order: Order | None = None) -> Array:
+        """A new array, row-major unless an order is given."""
+        return _root(contents, layout.dense_strides(contents.shape, order), None, True)
+
+    @staticmethod
+    def input(name: str, shape: Shape, dtype: DType, strides: Strides, writeable: bool) -> Array:
+        """A new argument of the current trace."""
+        trace = current_trace()
+        argument = trace.add_input(name, shape, dtype, strides)
+        contents = Tensor(trace.builder, argument.handle, shape, dtype)
+        return _root(contents, strides, argument, writeable)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def read(self) -> Tensor:
+        """What the array holds now."""
+        writes = self.storage.writes
+        if writes == 0:
+            for array, source, view in self._views_since(lambda a: a._contents is not None):
+                assert source._contents is not None
+                array._contents = view.of_tensor(source._contents) if view else source._contents
+        elif writes != self._contents_writes:
+            self._contents = emit("dh.read", (self._mutable(),), self.shape, self.dtype)
+            self._contents_writes = writes
+        assert self._contents is not None
+        return self._contents
+
+    def write(self, contents: Tensor) -> None:
+        """Overwrites the array with a tensor of its dtype that broadcasts to its shape."""
+        self.check_writeable()
+        if is_empty(self.shape):
+            return
+        root = self.storage.root
+        if any(layout.may_repeat_elements(array.shape, array.strides) for array in (self, root)):
+            raise UnsupportedError("cannot write to an array whose elements overlap in memory")
+        builder = current_trace().builder
+        builder.create("dh.write", (broadcast(contents, self.shape), self._mutable()), None)
+        self.storage.writes += 1
+
+    def check_writeable(self) -> None:
+        if self.storage.initial.builder is not current_trace().builder:
+            raise escaped()
+        if not self.writeable:
+            raise ValueError("assignment destination is read-only")
+
+    def is_same_view(self, other: Array) -> bool:
+        """Whether both are, position by position, the same elements."""
+        return (
+            self.storage is other.storage
+            and (self.shape, self.strides) == (other.shape, other.strides)
+            and (self.offset, self.runtime_offsets) == (other.offset, other.runtime_offsets)
+        )
+
+    def with_access(self, writeable: bool) -> Array:
+        result = self._view(None, self.strides)
+        result.writeable = writeable
+        return result
+
+    def transpose(self, permutation: Sequence[int]) -> Array:
+        if list(permutation) == list(range(self.ndim)):
+            return self
+        strides = tuple(self.strides[axis] for axis in permutation)
+        return self._view(views.transpose(self.shape, permutation), strides)
+
+    def reshape(self, shape: Shape) -> Array:
+        """A view if the strides allow one, and otherwise a row-major copy."""
+        if shape == self.shape:
+            return self
+        strides = layout.reshaped_strides(self.shape, self.strides, shape)
+        if strides is None:
+            return Array.holding(primitives.reshape(self.read(), shape))
+        return self._view(views.reshape(shape), strides)
+
+    def broadcast(self, shape: Shape) -> Array:
+        view = None if shape == self.shape else views.broadcast(shape)
+        result = self._view(view, layout.broadcast_strides(self.shape, self.strides, len(shape)))
+        result.writeable = False
+        return result
+
+    def slice(self, starts: Sequence[Start], shape: Shape, steps: Sequence[int]) -> Array:
+        if shape == self.shape and all(step == 1 for step in steps):
+            return self
+        strides = tuple(stride * step for stride, step in zip(self.strides, steps, strict=True))
+        result = self._view(views.sliced(starts, shape, steps), strides)
+        for start, stride in zip(starts, self.strides, strict=True):
+            if isinstance(start, int):
+                result.offset += start * stride
+            else:
+                result.runtime_offsets += ((start, stride),)
+        return result
+
+    def diagonal(self) -> Array:
+        """The main diagonal of the last two axes, which have one size."""
+        return self._view(views.diagonal(self.shape), (*self.strides[:-2], sum(self.strides[-2:])))
+
+    def strided(self, offset: int, shape: Shape, strides: Strides) -> Array:
+        """Any view of a whole storage that is a vector."""
+        result = self._view(views.strided(offset, shape, strides), strides)
+        result.offset = offset
+        return result
+
+    def _view(self, view: View | None, strides: Strides) -> Array:
+        result = Array(self.storage, view.shape if view else self.shape, strides, self.writeable)
+        result.offset = self.offset
+        result.runtime_offsets = self.runtime_offsets
+        result._source = (self, view)
+        return result
+
+    def _mutable(self) -> Value:
+        root = self.storage.root
+        if root._handle is None:
+            root._handle = self.storage.allocate()
+        for array, source, view in self._views_since(lambda a: a._handle is not None):
+            assert source._handle is not None
+            array._handle = view.of_array(source._handle, self.dtype) if view else source._handle
+        assert self._handle is not None
+        return self._handle
+
+    def _views_since(
+        self, is_made: Callable[[Array], bool]
+    ) -> list[tuple[Array, Array, View | None]]:
+        """The steps to this array from its nearest source that is already made."""
+        steps = []
+        array = self
+        while not is_made(array):
+            assert array._source is not None
+            steps.append((array, *array._source))
+            array = array._source[0]
+        return steps[::-1]
+
+
+def _root(contents: Tensor, strides: Strides, argument: Input | None, writeable: bool) -> Array:
+    storage = Storage(contents, argument)
+    storage.root = Array(storage, contents.shape, strides, writeable)
+    storage.root._contents = contents
+    return storage.root

@@ -1,0 +1,190 @@
+"""Immutable traced values, and the elementwise ops on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from downhaul.tracing.builder import (
+    ELEMENT_NAMES,
+    Builder,
+    Value,
+    elements_attribute,
+    integers_attribute,
+    parsed_attribute,
+    shaped_type,
+)
+from downhaul.tracing.sizes import BOOL, INT64, DType, Shape, common_shape
+from downhaul.tracing.trace import current_trace
+
+# A Python number beside a tensor takes the tensor's dtype.
+type Operand = Tensor | bool | int | float
+type Bounds = tuple[float, float]
+
+_COMPARISONS = {
+    name: f"{code} : i32" for code, name in enumerate(("eq", "ne", "lt", "le", "gt", "ge"))
+}
+
+
+class Tensor(Value):
+    """A value of tensor type. Its operators broadcast, but never promote.
+
+    `bounds` holds the least and greatest value that an element can have, where tracing knows them.
+    """
+
+    __slots__ = ("bounds", "dtype", "shape")
+
+    def __init__(
+        self,
+        builder: Builder,
+        handle: ir.Value,
+        shape: Shape,
+        dtype: DType,
+        bounds: Bounds | None = None,
+    ) -> None:
+        self.builder = builder
+        self.handle = handle
+        self.shape = shape
+        self.dtype = dtype
+        self.bounds = bounds
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __neg__(self) -> Tensor:
+        return apply("neg", self)
+
+    def __invert__(self) -> Tensor:
+        return apply("not", self)
+
+    def __abs__(self) -> Tensor:
+        return apply("abs", self)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return apply("sub", self, other)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return apply("div", self, other)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return apply("and", self, other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return apply("or", self, other)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return apply("xor", self, other)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return compare("lt", self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return compare("le", self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return compare("gt", self, other)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return compare("ge", self, other)
+
+
+def emit(
+    name: str,
+    operands: Sequence[Value],
+    shape: Shape,
+    dtype: DType,
+    attributes: dict[str, ir.Attribute] | None = None,
+    bounds: Bounds | None = None,
+) -> Tensor:
+    """Appends an op whose result is a tensor."""
+    builder = current_trace().builder
+    handle = builder.create(name, operands, shaped_type(shape, dtype), attributes)
+    return Tensor(builder, handle, shape, dtype, bounds)
+
+
+def constant(data: np.ndarray[Any, Any]) -> Tensor:
+    if data.size == 0:
+        return full(data.shape, 0, data.dtype)
+    memo = current_trace().builder.memo
+    key = (data.dtype, data.shape, data.tobytes())
+    if key not in memo:
+        bounds = (data.item(),) * 2 if data.size == 1 else (data.min().item(), data.max().item())
+        attributes = {"value": elements_attribute(data)}
+        memo[key] = emit("dh.constant", (), data.shape, data.dtype, attributes, bounds)
+    result: Tensor = memo[key]
+    return result
+
+
+def scalar(value: Any, dtype: DType) -> Tensor:
+    with np.errstate(all="ignore"):
+        return constant(np.array(value, dtype))
+
+
+def full(shape: Shape, value: Any, dtype: DType) -> Tensor:
+    return broadcast(scalar(value, dtype), shape)
+
+
+def known_value(x: Tensor) -> float | None:
+    """The value of every element, if tracing knows it."""
+    return x.bounds[0] if x.bounds is not None and x.bounds[0] == x.bounds[1] else None
+
+
+def broadcast(x: Tensor, shape: Shape) -> Tensor:
+    if x.shape == shape:
+        return x
+    memo = current_trace().builder.memo
+    key = (x, shape)
+    if key not in memo:
+        attributes = {"static_sizes": integers_attribute(shape)}
+        memo[key] = emit("dh.broadcast", (x,), shape, x.dtype, attributes, x.bounds)
+    result: Tensor = memo[key]
+    return result
+
+
+def convert(x: Tensor, dtype: DType) -> Tensor:
+    if x.dtype == dtype:
+        return x
+    exact = dtype == INT64 and x.dtype.kind == "i"
+    attributes = {"dtype": parsed_attribute(ELEMENT_NAMES[dtype])}
+    return emit("dh.convert", (x,), x.shape, dtype, attributes, x.bounds if exact else None)
+
+
+def apply(name: str, *operands: Operand) -> Tensor:
+    """The elementwise op `dh.<name>`."""
+    tensors = _unify(operands)
+    return emit(f"dh.{name}", tensors, tensors[0].shape, tensors[0].dtype)
+
+
+def compare(predicate: str, x: Operand, y: Operand) -> Tensor:
+    tensors = _unify((x, y))
+    attributes = {"predicate": parsed_attribute(_COMPARISONS[predicate])}
+    return emit("dh.compare", tensors, tensors[0].shape, BOOL, attributes)
+
+
+def select(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    choices = _unify((x, y), condition.shape)
+    shape = choices[0].shape
+    return emit("dh.select", (broadcast(condition, shape), *choices), shape, choices[0].dtype)
+
+
+def is_nan(x: Tensor) -> Tensor:
+    return compare("ne", x, x) if x.dtype.kind == "f" else full(x.shape, False, BOOL)
+
+
+def _unify(operands: Sequence[Operand], least: Shape = ()) -> list[Tensor]:
+    """The operands as tensors of one shape, which is at least `least`."""
+    tensors = [x for x in operands if type(x) is Tensor]
+    dtype = tensors[0].dtype
+    shape = common_shape([least, *(x.shape for x in tensors)])
+    assert shape is not None and all(x.dtype == dtype for x in tensors)
+    return [broadcast(x if type(x) is Tensor else scalar(x, dtype), shape) for x in operands]

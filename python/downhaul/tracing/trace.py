@@ -1,0 +1,119 @@
+"""The trace that is being recorded, one for each thread."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+
+from mlir import ir
+
+from downhaul.errors import is_reported_by_library, locate
+from downhaul.tracing.builder import (
+    Builder,
+    context,
+    escaped,
+    integers_attribute,
+    parsed_attribute,
+    shaped_type,
+    string_attribute,
+    user_location,
+)
+from downhaul.tracing.layout import Strides, is_dense
+from downhaul.tracing.sizes import DType, Shape
+
+
+@dataclass(slots=True)
+class Input:
+    """An argument of the traced function."""
+
+    index: int
+    name: str
+    shape: Shape
+    dtype: DType
+    strides: Strides
+    handle: ir.BlockArgument
+    written: bool = False
+
+    def attributes(self) -> ir.Attribute:
+        attributes = {"dh.name": string_attribute(self.name)}
+        if not is_dense(self.shape, self.strides):
+            attributes["dh.strides"] = integers_attribute(self.strides)
+        return ir.DictAttr.get(attributes, context())
+
+
+class Trace:
+    """A module under construction. Inside `with trace:` it is the thread's current trace.
+
+    `capture` is given each concrete array that is met as an operand, and returns the traced array
+    that stands for it.
+    """
+
+    def __init__(self, capture: Callable[[Any], Any]) -> None:
+        self.capture = capture
+        self.inputs: list[Input] = []
+        location = user_location()
+        self.module = ir.Module.create(location)
+        self.function = ir.Operation.create(
+            "func.func",
+            attributes={
+                "sym_name": string_attribute("main"),
+                "function_type": parsed_attribute("() -> ()"),
+            },
+            regions=1,
+            loc=location,
+            ip=ir.InsertionPoint(self.module.body),
+        ).operation
+        self.builder = Builder(self.function.regions[0].blocks.append())
+
+    def __enter__(self) -> Self:
+        _thread.traces.append(self)
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        _thread.traces.pop()
+        if error is not None and is_reported_by_library(error):
+            locate(error)
+
+    def add_input(self, name: str, shape: Shape, dtype: DType, strides: Strides) -> Input:
+        """Appends an argument, which is a tensor until it is written."""
+        handle = self.builder.block.add_argument(shaped_type(shape, dtype), user_location())
+        self.inputs.append(Input(len(self.inputs), name, shape, dtype, strides, handle))
+        return self.inputs[-1]
+
+    def make_mutable(self, argument: Input) -> ir.Value:
+        """Turns an argument into an array. Gives what it held on entry, which its uses now get."""
+        handle = argument.handle
+        argument.written = True
+        read = ir.Operation.create(
+            "dh.read",
+            [handle.type],
+            [handle],
+            loc=user_location(),
+            ip=ir.InsertionPoint.at_block_begin(self.builder.block),
+        )
+        handle.replace_all_uses_with(read.result)
+        read.operands[0] = handle
+        ir.BlockArgument(handle).set_type(shaped_type(argument.shape, argument.dtype, mutable=True))
+        return read.result
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.traces: list[Trace] = []
+
+
+_thread = _Thread()
+
+
+def is_tracing() -> bool:
+    return bool(_thread.traces)
+
+
+def current_trace() -> Trace:
+    traces = _thread.traces
+    if not traces:
+        raise escaped()
+    return traces[-1]
