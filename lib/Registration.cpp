@@ -1,6 +1,7 @@
 #include "downhaul/Registration.h"
 
 #include "downhaul/Dialect/Dialect.h"
+#include "downhaul/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -16,4 +17,5 @@ void mlir::dh::registerDialects(DialectRegistry &registry) {
 void mlir::dh::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
+  registerGraphTransforms();
 }

@@ -1,0 +1,7 @@
+target_sources(DownhaulCompiler PRIVATE
+  Cse.cpp
+  Functionalize.cpp
+  InferShapes.cpp
+  Inline.cpp
+  Pipeline.cpp
+  Versions.cpp)

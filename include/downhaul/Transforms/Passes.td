@@ -1,1 +1,37 @@
+#ifndef DOWNHAUL_TRANSFORMS_PASSES_TD
+#define DOWNHAUL_TRANSFORMS_PASSES_TD
+
 include "mlir/Pass/PassBase.td"
+
+class Dh_GraphPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::mlir::dh::DhDialect"];
+}
+
+def InferShapesPass : Dh_GraphPass<"dh-infer-shapes"> {
+  let summary = "Carry the types of the arguments through each function";
+  let options = [
+    ListOption<"argumentTypes", "argument-types", "std::string",
+               "A type for each argument of @main, to refine its signature with">
+  ];
+}
+
+def FunctionalizePass : Dh_GraphPass<"dh-functionalize"> {
+  let summary = "Turn writes and random draws into pure ops";
+  let options = [
+    Option<"remove", "remove", "::mlir::dh::Removal", "::mlir::dh::Removal::MutationsAndViews",
+           "What to remove", [{::llvm::cl::values(
+      clEnumValN(::mlir::dh::Removal::Mutations, "mutations", "Keep arrays, views and reads"),
+      clEnumValN(::mlir::dh::Removal::MutationsAndViews, "mutations_and_views",
+                 "Leave only tensors"))}]>
+  ];
+}
+
+def CsePass : Dh_GraphPass<"dh-cse"> {
+  let summary = "Merge equal ops and equal reads, and remove dead ops";
+}
+
+def InlinePass : Dh_GraphPass<"dh-inline"> {
+  let summary = "Replace each composite by its body";
+}
+
+#endif // DOWNHAUL_TRANSFORMS_PASSES_TD
