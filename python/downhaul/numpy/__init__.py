@@ -2,6 +2,12 @@
 
 from downhaul.numpy import (  # noqa: F401
     creation,
+    diagonals,
     elementwise,
+    indexing,
+    joining,
     operators,
+    products,
+    reductions,
+    shapes,
 )

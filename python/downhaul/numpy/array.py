@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
@@ -197,11 +197,11 @@ class TracedArray(Traced):
 class TracedScalar(Traced, folding.Derived):
     """Stands for a NumPy scalar, which cannot be written."""
 
-    __slots__ = ("_tensor", "recipe", "recipe_depth")
+    __slots__ = ("_tensor",)
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
-        self.recipe: Callable[[], Any] | None = None
+        self.recipe = None
         self.recipe_depth = 0
 
     @property  # type: ignore[misc]

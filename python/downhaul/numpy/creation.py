@@ -138,7 +138,8 @@ def arange(
         values = values if step == 1 else values * step
         values = values if type(start) is int and start == 0 else values + to_tensor(start, INT64)
         if type(start) is int and count:
-            values.bounds = tuple(sorted((start, start + (count - 1) * step)))  # type: ignore[assignment]
+            last = start + (count - 1) * step
+            values.bounds = (min(start, last), max(start, last))
         return TracedArray(
             Array.holding(convert(values, INT64 if dtype is None else to_dtype(dtype)))
         )

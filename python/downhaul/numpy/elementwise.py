@@ -160,7 +160,7 @@ def _pin_cheap_exponent(operands: list[Operand]) -> list[Operand]:
 def _widen_python_ints(operands: list[Operand]) -> list[Operand]:
     """Integers of any size can be compared."""
     if any(
-        number_type(x) is float or isinstance(x, Array) and x.dtype.kind == "f" for x in operands
+        number_type(x) is float or (isinstance(x, Array) and x.dtype.kind == "f") for x in operands
     ):
         return operands
 

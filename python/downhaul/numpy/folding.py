@@ -17,7 +17,7 @@ _LITERAL_TYPES = (bool, int, float, str, type(None), range, type, np.generic, np
 class Derived:
     """A traced scalar. If Python numbers alone gave it, `recipe` pins them and gives its value."""
 
-    __slots__ = ()
+    __slots__ = ("recipe", "recipe_depth")
 
     recipe: Callable[[], Any] | None
     recipe_depth: int

@@ -160,9 +160,13 @@ def described(value: Array | Tensor) -> str:
     return describe(value.dtype, value.shape)
 
 
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def to_shape(shape: Any) -> Shape:
     """A size or a sequence of sizes, each pinned to its value."""
-    if isinstance(shape, Sequence) or (isinstance(shape, np.ndarray) and shape.ndim):
+    if is_sequence(shape):
         return tuple(to_int(size) for size in shape)
     return (to_int(shape),)
 

@@ -87,7 +87,10 @@ class Value:
 class Builder:
     """Appends ops to one block."""
 
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, module: ir.Module, block: ir.Block) -> None:
+        # The bindings know ops by address, and a handle that outlived its module would invalidate
+        # the next op made at that address. So each value keeps its module alive, through this.
+        self._module = module
         self.block = block
         # Pure values that are worth making only once, such as constants.
         self.memo: dict[Hashable, Any] = {}

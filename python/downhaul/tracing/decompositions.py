@@ -26,16 +26,6 @@ def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
-def mean(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return primitives.reduce("add", x, axes) / element_count(x.shape[axis] for axis in axes)
-
-
-def squared_deviations(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The sum of squares about the mean, in two passes."""
-    deviation = x - primitives.reshape(mean(x, axes), kept_shape(x.shape, axes))
-    return primitives.reduce("add", deviation * deviation, axes)
-
-
 def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
     """The first position of the "max" or "min" along an axis that is not empty. NaN wins."""
     size = x.shape[axis]

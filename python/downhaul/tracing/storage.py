@@ -31,7 +31,7 @@ class Storage:
         trace, root = current_trace(), self.root
         if self.input is not None:
             self.initial.handle = trace.make_mutable(self.input)
-            return Value(trace.builder, self.input.handle)
+            return self.input.value
         order = layout.memory_order(root.shape, root.strides)
         contents = primitives.transpose(self.initial, order)
         kind = shaped_type(contents.shape, root.dtype, mutable=True)
@@ -84,7 +84,7 @@ class Array:
         """A new argument of the current trace."""
         trace = current_trace()
         argument = trace.add_input(name, shape, dtype, strides)
-        contents = Tensor(trace.builder, argument.handle, shape, dtype)
+        contents = Tensor(trace.builder, argument.value.handle, shape, dtype)
         return _root(contents, strides, argument, writeable)
 
     @property

@@ -11,6 +11,7 @@ from mlir import ir
 from downhaul.errors import is_reported_by_library, locate
 from downhaul.tracing.builder import (
     Builder,
+    Value,
     context,
     escaped,
     integers_attribute,
@@ -32,7 +33,7 @@ class Input:
     shape: Shape
     dtype: DType
     strides: Strides
-    handle: ir.BlockArgument
+    value: Value
     written: bool = False
 
     def attributes(self) -> ir.Attribute:
@@ -64,7 +65,7 @@ class Trace:
             loc=location,
             ip=ir.InsertionPoint(self.module.body),
         ).operation
-        self.builder = Builder(self.function.regions[0].blocks.append())
+        self.builder = Builder(self.module, self.function.regions[0].blocks.append())
 
     def __enter__(self) -> Self:
         _thread.traces.append(self)
@@ -74,18 +75,20 @@ class Trace:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         _thread.traces.pop()
+        self.builder.memo.clear()
         if error is not None and is_reported_by_library(error):
             locate(error)
 
     def add_input(self, name: str, shape: Shape, dtype: DType, strides: Strides) -> Input:
         """Appends an argument, which is a tensor until it is written."""
         handle = self.builder.block.add_argument(shaped_type(shape, dtype), user_location())
-        self.inputs.append(Input(len(self.inputs), name, shape, dtype, strides, handle))
+        value = Value(self.builder, handle)
+        self.inputs.append(Input(len(self.inputs), name, shape, dtype, strides, value))
         return self.inputs[-1]
 
     def make_mutable(self, argument: Input) -> ir.Value:
         """Turns an argument into an array. Gives what it held on entry, which its uses now get."""
-        handle = argument.handle
+        handle = argument.value.handle
         argument.written = True
         read = ir.Operation.create(
             "dh.read",

@@ -1,0 +1,239 @@
+"""Reading and assigning by subscript, and the functions that do the same."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from downhaul.errors import ShapeError, UnsupportedError
+from downhaul.numpy import registry
+from downhaul.numpy.array import Traced, TracedArray, TracedScalar
+from downhaul.numpy.creation import copied
+from downhaul.numpy.operands import (
+    check_cast,
+    deliver,
+    described,
+    fitted,
+    number_type,
+    result_type,
+    to_array,
+    to_axis,
+    to_destination,
+    to_operand,
+    to_tensor,
+)
+from downhaul.numpy.ordering import elementwise_order
+from downhaul.numpy.reductions import combiner_of
+from downhaul.numpy.registry import implements
+from downhaul.numpy.shapes import moved, ravel
+from downhaul.numpy.subscripts import Subscript, parse
+from downhaul.numpy.ufuncs import to_mask
+from downhaul.tracing import layout, primitives
+from downhaul.tracing.decompositions import checked_indices
+from downhaul.tracing.sizes import BOOL, INT64, Shape, common_shape, element_count, is_empty
+from downhaul.tracing.storage import Array
+from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, select
+
+
+class _Selection:
+    """The elements that a subscript's index arrays pick from its view."""
+
+    def __init__(self, subscript: Subscript, picked: Shape, axes: list[int]) -> None:
+        view, position = subscript.view, subscript.position
+        self.picked = picked
+        # The view with its indexed axes first, as gather and scatter want it.
+        self.source = view.transpose(moved(view.ndim, axes, range(len(axes))))
+        self.rest = self.source.shape[len(axes) :]
+        self.shape = self.rest[:position] + picked + self.rest[position:]
+        places = range(position, position + len(picked))
+        self.to_result = moved(len(self.shape), range(len(picked)), places)
+
+    def update(self, value: Tensor) -> Tensor:
+        """A value for the result's shape, with the picked axes first."""
+        value = fitted(value, self.shape)
+        if not value.shape:
+            return broadcast(value, self.picked + self.rest)
+        return primitives.transpose(broadcast(value, self.shape), layout.inverse(self.to_result))
+
+
+def _by_integers(subscript: Subscript) -> tuple[_Selection, list[Tensor]]:
+    arrays = [index.array for index in subscript.indices]
+    if any(array.dtype == BOOL for array in arrays):
+        raise UnsupportedError(
+            "indexing by a mask is supported only as `x[mask] = value` with one value for all, "
+            "since the number of elements depends on data; np.where may do instead"
+        )
+    picked = common_shape(array.shape for array in arrays)
+    if picked is None:
+        raise IndexError(f"cannot broadcast the indices {' with '.join(map(described, arrays))}")
+    indices = [
+        convert(array.read(), INT64)
+        if is_empty(picked)
+        else checked_indices(array.read(), source_axis, subscript.view.shape[view_axis])
+        for array, view_axis, source_axis in subscript.indices
+    ]
+    selection = _Selection(subscript, picked, [index.view_axis for index in subscript.indices])
+    return selection, [broadcast(index, picked) for index in indices]
+
+
+@implements(method="__getitem__")
+def get_item(a: Any, key: Any) -> Traced:
+    subscript = parse(to_array(a), key)
+    if subscript.is_element:
+        return TracedScalar(subscript.view.read())
+    if not subscript.indices:
+        return TracedArray(copied(subscript.view) if subscript.is_copy else subscript.view)
+
+    selection, indices = _by_integers(subscript)
+    gathered = primitives.gather(selection.source.read(), indices)
+    # In memory the picked axes come first, and the others keep the order that they had.
+    count, strides = len(selection.picked), selection.source.strides[len(indices) :]
+    arrays = [index.array for index in subscript.indices]
+    outer = elementwise_order(arrays if element_count(selection.rest) == 1 else [], count)
+    inner = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+    result = Array.holding(gathered, [*outer, *(count + axis for axis in inner)])
+    return TracedArray(result.transpose(selection.to_result))
+
+
+@implements(method="__setitem__")
+def set_item(a: Any, key: Any, value: Any) -> None:
+    array = to_array(a)
+    array.check_writeable()
+    subscript = parse(array, key)
+    view = subscript.view
+    if not subscript.indices:
+        # `a[i] += v` ends by assigning a view to itself.
+        if type(value) is not TracedArray or not value._array.is_same_view(view):
+            view.write(fitted(to_tensor(value, view.dtype), view.shape))
+        return
+
+    contents = to_tensor(value, view.dtype)
+    if not _update_masked(subscript, contents, lambda old, new: new):
+        selection, indices = _by_integers(subscript)
+        _scatter(selection, indices, contents, None)
+
+
+def _update_masked(
+    subscript: Subscript, value: Tensor, combine: Callable[[Tensor, Tensor], Tensor]
+) -> bool:
+    """Updates by a select, if one mask is the only index and all that it picks get one value."""
+    mask, axis, _ = subscript.indices[0]
+    if len(subscript.indices) > 1 or mask.dtype != BOOL:
+        return False
+    later_axes = subscript.view.ndim - mask.ndim - subscript.position
+    if value.ndim > later_axes and value.shape[-later_axes - 1] != 1:
+        return False
+    selection = _Selection(subscript, (1,), list(range(axis, axis + mask.ndim)))
+    update = primitives.reshape(selection.update(value), selection.rest)
+    condition = primitives.reshape(mask.read(), mask.shape + (1,) * len(selection.rest))
+    old = selection.source.read()
+    selection.source.write(select(condition, combine(old, update), old))
+    return True
+
+
+def _scatter(
+    selection: _Selection, indices: list[Tensor], value: Tensor, combiner: str | None
+) -> None:
+    update, target = selection.update(value), selection.source
+    if not is_empty(update.shape):
+        target.write(primitives.scatter(target.read(), indices, update, combiner))
+
+
+def _define_at(ufunc: np.ufunc) -> None:
+    name = f"{ufunc.__name__}.at"
+
+    def at(a: Any, indices: Any, b: Any, /) -> None:
+        array, operand = to_destination(name, a)._array, to_array(b)
+        array.check_writeable()
+        subscript = parse(array, indices)
+        if not subscript.indices:
+            view = TracedArray(subscript.view)
+            registry.function(ufunc)(view, operand, out=view, casting="unsafe")
+            return
+        if not np.can_cast(operand.dtype, array.dtype, "same_kind"):
+            raise UnsupportedError(
+                f"np.{name} of {operand.dtype} into {array.dtype} is not supported"
+            )
+        value = convert(operand.read(), array.dtype)
+        if ufunc is np.subtract:
+            value = registry.function(np.negative)(Array.holding(value))._as_array().read()
+        combiner = combiner_of(np.add if ufunc is np.subtract else ufunc, array.dtype)
+        if not _update_masked(subscript, value, lambda old, new: apply(combiner, old, new)):
+            _scatter(*_by_integers(subscript), value, combiner)
+
+    registry.FUNCTIONS[ufunc, "at"] = at
+
+
+for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
+    _define_at(_ufunc)
+
+
+@implements(np.take, method="take")
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Traced:
+    array = to_array(a)
+    x = (ravel(array)._array if axis is None or not array.shape else array).read()
+    along = to_axis(0 if axis is None else axis, x.ndim)
+    size, given = x.shape[along], to_array(indices, INT64)
+    check_cast("take", given.dtype, INT64, "same_kind")
+    positions = convert(given.read(), INT64)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode == "raise" or size == 0:
+        positions = checked_indices(positions, along, size)
+    elif mode == "wrap":
+        positions = apply("mod", positions, size)
+    else:
+        positions = apply("min", apply("max", positions, 0), size - 1)
+    rows = primitives.gather(primitives.transpose(x, moved(x.ndim, [along], [0])), [positions])
+    permutation = moved(rows.ndim, range(given.ndim), range(along, along + given.ndim))
+    return deliver("take", primitives.transpose(rows, permutation), None, out)
+
+
+def _along_axis(name: str, array: Array, indices: Any, axis: Any) -> tuple[TracedArray, ...]:
+    """The subscript that has `indices` on one axis, and runs through each of the others."""
+    given, along = to_array(indices), to_axis(axis, array.ndim)
+    if given.dtype.kind != "i":
+        raise IndexError(f"{name}: the indices must be integers, not {given.dtype}")
+    if given.ndim != array.ndim:
+        raise ShapeError(f"{name}: {described(given)} and {described(array)} differ in rank")
+    return tuple(
+        TracedArray(
+            given if i == along else Array.holding(primitives.iota(size, array.ndim - i - 1))
+        )
+        for i, size in enumerate(array.shape)
+    )
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Traced:
+    array = ravel(arr)._array if axis is None else to_array(arr)
+    return get_item(
+        array, _along_axis("take_along_axis", array, indices, 0 if axis is None else axis)
+    )
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        raise UnsupportedError("np.put_along_axis: axis=None is not supported")
+    array = to_destination("put_along_axis", arr)._array
+    set_item(array, _along_axis("put_along_axis", array, indices, axis), values)
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    target, source = to_destination("copyto", dst)._array, to_operand(src)
+    kind = source.dtype if isinstance(source, Array) else result_type([target, source])
+    check_cast("copyto", kind, target.dtype, casting)
+    contents = fitted(convert(to_tensor(source, kind), target.dtype), target.shape)
+    if mask := to_mask("copyto", where):
+        contents = select(fitted(mask.read(), target.shape), contents, target.read())
+    target.write(contents)
+
+
+@implements(method="fill")
+def fill(a: Any, value: Any) -> None:
+    array = to_array(a)
+    if not number_type(value) and to_array(value).shape:
+        raise ShapeError("fill: the value must be a scalar")
+    array.write(to_tensor(value, array.dtype))

@@ -1,0 +1,107 @@
+"""`float`, `int`, `bool` and the `math` module on traced data, with Python's errors."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downhaul.numpy import registry
+from downhaul.numpy.operands import to_array
+from downhaul.numpy.operators import to_number
+from downhaul.tracing import primitives
+
+_REAL = {
+    math.sqrt: np.sqrt,
+    math.cbrt: np.cbrt,
+    math.exp: np.exp,
+    math.exp2: np.exp2,
+    math.expm1: np.expm1,
+    math.log: np.log,
+    math.log2: np.log2,
+    math.log10: np.log10,
+    math.log1p: np.log1p,
+    math.pow: np.power,
+    math.sin: np.sin,
+    math.cos: np.cos,
+    math.tan: np.tan,
+    math.asin: np.arcsin,
+    math.acos: np.arccos,
+    math.atan: np.arctan,
+    math.atan2: np.arctan2,
+    math.sinh: np.sinh,
+    math.cosh: np.cosh,
+    math.tanh: np.tanh,
+    math.asinh: np.arcsinh,
+    math.acosh: np.arccosh,
+    math.atanh: np.arctanh,
+    math.fabs: np.absolute,
+    math.fmod: np.fmod,
+    math.copysign: np.copysign,
+    math.hypot: np.hypot,
+    math.degrees: np.degrees,
+    math.radians: np.radians,
+}
+_OVERFLOWING = (math.exp, math.exp2, math.expm1, math.pow, math.sinh, math.cosh)
+_NEVER_FAILING = (math.hypot, math.degrees, math.radians, math.fabs, math.atan2, math.copysign)
+_ROUNDING = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc}
+_TESTS = {math.isnan: np.isnan, math.isinf: np.isinf, math.isfinite: np.isfinite}
+
+
+def lookup(function: Any) -> Callable[..., Any] | None:
+    return _IMPLEMENTATIONS.get(id(function))
+
+
+def _apply(ufunc: np.ufunc, *operands: Any) -> Any:
+    return registry.function(ufunc)(*operands)
+
+
+def _real(function: Any, ufunc: np.ufunc, *operands: Any) -> Any:
+    if function is math.log and len(operands) == 2:
+        return _real(function, ufunc, operands[0]) / _real(function, ufunc, operands[1])
+    if function is math.hypot and len(operands) > 2:
+        return _real(function, ufunc, _real(function, ufunc, *operands[:-1]), operands[-1])
+    if len(operands) != ufunc.nin:
+        raise TypeError(f"math.{function.__name__} takes {ufunc.nin} traced arguments")
+    operands = tuple(to_number(operand, float) for operand in operands)
+    result = _apply(ufunc, *operands)
+    if function in _NEVER_FAILING:
+        return to_number(result)
+
+    # Python raises where a NaN, or an infinity, comes of operands that are neither.
+    is_defined, is_in_range = ~_apply(np.isnan, result), ~_apply(np.isinf, result)
+    for operand in operands:
+        is_defined |= _apply(np.isnan, operand)
+        is_in_range |= ~_apply(np.isfinite, operand)
+    if function is math.pow:
+        is_defined &= is_in_range | _apply(np.not_equal, operands[0], 0)
+    if function in _OVERFLOWING:
+        primitives.check(to_array(is_defined).read(), ValueError, "math domain error")
+        primitives.check(to_array(is_in_range).read(), OverflowError, "math range error")
+    else:
+        primitives.check(to_array(is_defined & is_in_range).read(), ValueError, "math domain error")
+    return to_number(result)
+
+
+def _rounded(ufunc: np.ufunc, operand: Any) -> Any:
+    return to_number(_apply(ufunc, operand) if operand.dtype.kind == "f" else operand, int)
+
+
+def _tested(ufunc: np.ufunc, operand: Any) -> Any:
+    return to_number(_apply(ufunc, to_number(operand, float)))
+
+
+def _implementations() -> dict[int, Callable[..., Any]]:
+    traced: dict[Any, Callable[..., Any]] = {
+        **{function: partial(_real, function, ufunc) for function, ufunc in _REAL.items()},
+        **{function: partial(_rounded, ufunc) for function, ufunc in _ROUNDING.items()},
+        **{function: partial(_tested, ufunc) for function, ufunc in _TESTS.items()},
+    }
+    return {
+        **{id(function): registry.folded(function, each) for function, each in traced.items()},
+        **{id(kind): partial(to_number, python_type=kind) for kind in (bool, int, float)},
+    }
+
+
+_IMPLEMENTATIONS = _implementations()

@@ -1,0 +1,289 @@
+"""Reductions, and the `reduce` method of ufuncs."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from downhaul.errors import ShapeError, UnsupportedError
+from downhaul.numpy import registry
+from downhaul.numpy.array import Traced
+from downhaul.numpy.operands import (
+    deliver,
+    described,
+    to_array,
+    to_axes,
+    to_axis,
+    to_destination,
+    to_dtype,
+    to_tensor,
+)
+from downhaul.numpy.ordering import elementwise_order, without_axes
+from downhaul.numpy.registry import implements
+from downhaul.numpy.ufuncs import to_mask
+from downhaul.tracing import decompositions, primitives
+from downhaul.tracing.decompositions import kept_shape
+from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType, broadcasts_to, element_count
+from downhaul.tracing.storage import Array
+from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, scalar, select
+
+# The combiner of each ufunc on numbers, and on bools.
+COMBINERS: dict[np.ufunc, tuple[str | None, str]] = {
+    np.add: ("add", "max"),
+    np.multiply: ("mul", "min"),
+    np.maximum: ("max", "max"),
+    np.minimum: ("min", "min"),
+    np.logical_or: (None, "max"),
+    np.logical_and: (None, "min"),
+    np.bitwise_or: (None, "max"),
+    np.bitwise_and: (None, "min"),
+}
+
+
+def combiner_of(ufunc: np.ufunc, dtype: DType) -> str:
+    combiner = COMBINERS[ufunc][dtype == BOOL]
+    if combiner is None:
+        raise UnsupportedError(f"combining {dtype} by np.{ufunc.__name__} is not supported")
+    return combiner
+
+
+class Reduction:
+    """The arguments that all reductions share."""
+
+    def __init__(self, name: str, a: Any, axis: Any, keepdims: Any, where: Any = True) -> None:
+        self.name = name
+        self.array = to_array(a)
+        self.axes = to_axes(axis, self.array.ndim)
+        self.keepdims = bool(keepdims)
+        self.mask = to_mask(name, where)
+        if self.mask and not broadcasts_to(self.mask.shape, self.array.shape):
+            raise ShapeError(
+                f"{name}: cannot broadcast {described(self.mask)} to {described(self.array)}"
+            )
+
+    @property
+    def length(self) -> int:
+        return element_count(self.array.shape[axis] for axis in self.axes)
+
+    def combine(self, combiner: str, x: Tensor) -> Tensor:
+        if self.mask:
+            x = select(self.mask.read(), x, _identity(combiner, x.dtype))
+        return primitives.reduce(combiner, x, self.axes)
+
+    def count(self, dtype: DType) -> Tensor:
+        """How many elements each result combines."""
+        if not self.mask:
+            return scalar(self.length, dtype)
+        chosen = broadcast(convert(self.mask.read(), INT64), self.array.shape)
+        return convert(primitives.reduce("add", chosen, self.axes), dtype)
+
+    def mean(self, x: Tensor) -> Tensor:
+        total = self.combine("add", x)
+        exact = total if x.dtype.kind == "f" else convert(total, FLOAT64)
+        return convert(exact / self.count(exact.dtype), x.dtype)
+
+    def keep(self, result: Tensor) -> Tensor:
+        return primitives.reshape(result, kept_shape(self.array.shape, self.axes))
+
+    def deliver(self, result: Tensor, out: Any = None) -> Traced:
+        order = elementwise_order([self.array, self.mask], self.array.ndim)
+        if self.keepdims:
+            return deliver(self.name, self.keep(result), order, out, "unsafe")
+        return deliver(self.name, result, without_axes(order, self.axes), out, "unsafe")
+
+
+def _identity(combiner: str, dtype: DType) -> float:
+    if combiner in ("add", "mul"):
+        return combiner == "mul"
+    if dtype == BOOL:
+        return combiner == "min"
+    if dtype.kind == "f":
+        return math.inf if combiner == "min" else -math.inf
+    return np.iinfo(dtype).max if combiner == "min" else np.iinfo(dtype).min
+
+
+def _reduce(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    keepdims: Any,
+    initial: Any,
+    where: Any,
+) -> Traced:
+    name, array = ufunc.__name__, to_array(a)
+    if not array.shape and axis in (0, -1):
+        axis = None
+    reduction = Reduction(name, array, axis, keepdims, where)
+    if isinstance(out, tuple):
+        (out,) = out
+    dtypes: Any = (None if out is None else to_destination(name, out).dtype, array.dtype, None)
+    signature = (None if dtype is None else to_dtype(dtype), None, None)
+    loop = ufunc.resolve_dtypes(dtypes, signature=signature, casting="unsafe", reduction=True)
+    kind = to_dtype(loop[0])
+    if ufunc.identity is None and initial is None and (reduction.length == 0 or reduction.mask):
+        what = "a `where` mask" if reduction.mask else f"the empty axes of {described(array)}"
+        raise ValueError(f"{name} has no identity, so reducing over {what} needs `initial`")
+
+    combiner = combiner_of(ufunc, kind)
+    result = reduction.combine(combiner, convert(array.read(), kind))
+    if initial is not None:
+        start = to_tensor(initial, kind)
+        if start.shape:
+            raise ShapeError(f"{name}: `initial` must be a scalar, not {described(start)}")
+        result = apply(combiner, start, result)
+    return reduction.deliver(result, out)
+
+
+def _define_method(ufunc: np.ufunc) -> None:
+    def reduce(
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Traced:
+        return _reduce(ufunc, array, axis, dtype, out, keepdims, initial, where)
+
+    checked = registry.refusing_other_arguments(f"np.{ufunc.__name__}.reduce", reduce)
+    registry.FUNCTIONS[ufunc, "reduce"] = registry.folded(ufunc.reduce, checked)
+
+
+def _define_total(ufunc: np.ufunc, function: Any) -> None:
+    @implements(function, method=function.__name__, folds=True)
+    def total(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Traced:
+        return _reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+
+def _define_extreme(ufunc: np.ufunc, function: Any, alias: Any) -> None:
+    @implements(function, alias, method=function.__name__, folds=True)
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Traced:
+        return _reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+def _define_logical(ufunc: np.ufunc, function: Any) -> None:
+    @implements(function, method=function.__name__, folds=True)
+    def logical(
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    ) -> Traced:
+        return _reduce(ufunc, a, axis, BOOL, out, keepdims, None, where)
+
+
+def _define_position(combiner: str, function: Any) -> None:
+    name = function.__name__
+
+    @implements(function, method=name, folds=True)
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Traced:
+        x = to_array(a).read()
+        shape = x.shape
+        if axis is None or not shape:
+            x = primitives.reshape(x, (element_count(shape),))
+        along = to_axis(0 if axis is None else axis, x.ndim)
+        if x.shape[along] == 0:
+            raise ValueError(f"attempt to get {name} of an empty sequence")
+        result = decompositions.arg_extreme(combiner, x, along)
+        if keepdims:
+            axes = range(len(shape)) if axis is None else [along]
+            result = primitives.reshape(result, kept_shape(shape, axes))
+        return deliver(name, result, None, out)
+
+
+for _ufunc in COMBINERS:
+    _define_method(_ufunc)
+_define_total(np.add, np.sum)
+_define_total(np.multiply, np.prod)
+_define_extreme(np.maximum, np.max, np.amax)
+_define_extreme(np.minimum, np.min, np.amin)
+_define_logical(np.logical_or, np.any)
+_define_logical(np.logical_and, np.all)
+_define_position("max", np.argmax)
+_define_position("min", np.argmin)
+
+
+def as_inexact(array: Array, dtype: Any = None) -> Tensor:
+    if dtype is None:
+        dtype = array.dtype if array.dtype.kind == "f" else FLOAT64
+    return convert(array.read(), to_dtype(dtype))
+
+
+@implements(np.mean, method="mean", folds=True)
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Traced:
+    reduction = Reduction("mean", a, axis, keepdims, where)
+    x = as_inexact(reduction.array, dtype)
+    if x.dtype == BOOL:
+        raise UnsupportedError("mean in the dtype bool is not supported")
+    return reduction.deliver(reduction.mean(x), out)
+
+
+def _define_spread(function: Any) -> None:
+    name = function.__name__
+
+    @implements(function, method=name, folds=True)
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+        *,
+        where: Any = True,
+        correction: Any = None,
+    ) -> Traced:
+        if correction is not None and ddof != 0:
+            raise ValueError(f"{name}: ddof and correction cannot both be given")
+        reduction = Reduction(name, a, axis, keepdims, where)
+        x = as_inexact(reduction.array, dtype)
+        if x.dtype.kind != "f":
+            raise UnsupportedError(f"{name} in the dtype {x.dtype} is not supported")
+        # Two passes, as the mean of squares less the squared mean cancels.
+        deviation = x - reduction.keep(reduction.mean(x))
+        freedom = reduction.count(x.dtype)
+        lost = ddof if correction is None else correction
+        if type(lost) is not int or lost:
+            freedom = apply("max", freedom - to_tensor(lost, x.dtype), 0)
+        variance = reduction.combine("add", deviation * deviation) / freedom
+        return reduction.deliver(apply("sqrt", variance) if name == "std" else variance, out)
+
+
+_define_spread(np.var)
+_define_spread(np.std)
+
+
+@implements(np.ptp, folds=True)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    high, low = (registry.function(f)(a, axis, keepdims=keepdims) for f in (np.max, np.min))
+    return registry.function(np.subtract)(high, low, out=out)
+
+
+@implements(np.count_nonzero, folds=True)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Traced:
+    reduction = Reduction("count_nonzero", a, axis, keepdims)
+    ones = convert(convert(reduction.array.read(), BOOL), INT64)
+    return reduction.deliver(reduction.combine("add", ones))
