@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from downhaul.errors import UnsupportedError
-from downhaul.numpy.array import TracedArray, array_or_scalar, same_kind
+from downhaul.numpy.array import TracedArray, TracedNumber, array_or_scalar, same_kind
 from downhaul.numpy.operands import (
     Operand,
     broadcast_shape,
@@ -230,6 +230,10 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> TracedArray:
     return TracedArray(Array.holding(result, elementwise_order(operands, len(shape))))
 
 
+def _is_guardable_int(value: Any) -> bool:
+    return number_type(value) is int and not isinstance(value, TracedNumber)
+
+
 @implements(np.clip, method="clip", folds=True)
 def clip(
     a: Any,
@@ -245,8 +249,8 @@ def clip(
     if array.dtype.kind == "i":
         # A Python int beyond the dtype's range is no limit, and no overflow.
         limits = np.iinfo(array.dtype)
-        low = None if number_type(low) is int and low < limits.min + 1 else low
-        high = None if number_type(high) is int and high > limits.max - 1 else high
+        low = None if _is_guardable_int(low) and low < limits.min else low
+        high = None if _is_guardable_int(high) and high > limits.max else high
     steps = {name: to_operand(x) for name, x in (("max", low), ("min", high)) if x is not None}
 
     def kernel(x: Tensor, *bounds: Tensor) -> Tensor:

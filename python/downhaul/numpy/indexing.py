@@ -186,7 +186,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         positions = apply("min", apply("max", positions, 0), size - 1)
     rows = primitives.gather(primitives.transpose(x, moved(x.ndim, [along], [0])), [positions])
     permutation = moved(rows.ndim, range(given.ndim), range(along, along + given.ndim))
-    return deliver("take", primitives.transpose(rows, permutation), None, out)
+    return deliver("take", primitives.transpose(rows, permutation), None, out, "unsafe")
 
 
 def _along_axis(name: str, array: Array, indices: Any, axis: Any) -> tuple[TracedArray, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.numpy import folding, registry
 from downhaul.numpy.array import Traced, TracedArray
-from downhaul.numpy.operands import deliver, described, to_array, to_axes, to_int
+from downhaul.numpy.operands import deliver, described, to_array, to_axes, to_destination, to_int
 from downhaul.numpy.ordering import iteration_order
 from downhaul.numpy.reductions import Reduction, as_inexact
 from downhaul.numpy.registry import implements
@@ -79,10 +79,14 @@ def _contract(
 @implements(np.dot, method="dot", folds=True)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = to_array(a), to_array(b)
+    dtype = np.promote_types(x.dtype, y.dtype)
+    if out is not None and to_destination("dot", out).dtype != dtype:
+        raise ValueError(f"dot: `out` must have the dtype {dtype}")
     if not x.shape or not y.shape:
-        return registry.function(np.multiply)(x, y, out=out)
+        is_blas = dtype.kind == "f" and x.ndim + y.ndim <= 2
+        return registry.function(np.multiply)(x, y, out=out, order="C" if is_blas else "K")
     product = _contract("dot", x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
-    return deliver("dot", product, None, out, "no")
+    return deliver("dot", product, None, out)
 
 
 @implements(np.inner, folds=True)
