@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.12
   - numpy=2.5
+  - bytecode=0.17
   - mlir=19.1.7
   - mlir-python-bindings=19.1.7
   - llvmdev=19.1.7
@@ -25,4 +26,4 @@ dependencies:
   - pytest=9
   - pytest-xdist=3
   - ruff=0.16
-  - mypy=2.3
+  - mypy>=1.18,<3

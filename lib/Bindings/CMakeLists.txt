@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 # The bindings' library exports all of MLIR. Linking libMLIR too would load a second copy.
 find_library(MLIR_PYTHON_CAPI MLIRPythonCAPI REQUIRED HINTS ${Python_SITEARCH}/mlir/_mlir_libs)
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS Jit.cpp Module.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS Jit.cpp Module.cpp
+  Cache.cpp Dispatcher.cpp Entry.cpp FrameHook.cpp Primitives.cpp Step.cpp)
 target_link_libraries(_native PRIVATE
   DownhaulCompiler DownhaulRuntime Python::NumPy ${MLIR_PYTHON_CAPI} LLVM)
 

@@ -1,0 +1,146 @@
+#include "Entry.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/bit.h"
+
+using namespace downhaul;
+
+namespace {
+
+bool runSteps(const std::vector<Step> &steps, Machine &machine) {
+  for (const Step &step : steps) {
+    if (!step.isGuard()) {
+      PyObject *value = step.load(machine);
+      if (!value)
+        return false;
+      machine.slots.push_back(value);
+    } else if (!step.passes(machine)) {
+      PyErr_SetString(PyExc_RuntimeError,
+                      "a random draw has another shape or dtype than it had when it was traced");
+      return false;
+    }
+  }
+  return true;
+}
+
+/// An array that owns `block`, which is released if that fails.
+PyObject *wrapBlock(void *block, PyArray_Descr *dtype, int rank, const int64_t *sizes) {
+  PyObject *base = PyCapsule_New(
+      block, nullptr, [](PyObject *capsule) { dhRelease(PyCapsule_GetPointer(capsule, nullptr)); });
+  if (!base) {
+    dhRelease(block);
+    return nullptr;
+  }
+  Py_INCREF(dtype);
+  PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, rank, sizes, nullptr, block,
+                                         NPY_ARRAY_CARRAY, nullptr);
+  if (array)
+    PyArray_SetBaseObject(asArray(array), base);
+  else
+    Py_DECREF(base);
+  return array;
+}
+
+void raiseFailure(const DhCall &call, PyObject *owner) {
+  PyObject *error =
+      PyObject_CallMethod(owner, "_failure", "yyy(lll)", call.error, call.message, call.location,
+                          call.values[0], call.values[1], call.values[2]);
+  if (error)
+    PyErr_SetRaisedException(error);
+}
+
+} // namespace
+
+std::vector<Step> downhaul::readSteps(nb::handle descriptions) {
+  std::vector<Step> steps;
+  for (nb::handle description : descriptions)
+    steps.emplace_back(description);
+  return steps;
+}
+
+Entry::Entry(std::shared_ptr<LoadedCode> code, nb::handle program)
+    : code(std::move(code)), prologue(readSteps(program.attr("prologue"))),
+      epilogue(readSteps(program.attr("epilogue"))),
+      returnedSlot(nb::cast<uint32_t>(program.attr("returned"))),
+      releasesGil(nb::cast<bool>(program.attr("releases_gil"))) {
+  for (nb::handle input : nb::object(program.attr("inputs")))
+    inputs.push_back({nb::cast<uint32_t>(input[0]), nb::cast<int64_t>(input[1])});
+  for (nb::handle description : nb::object(program.attr("results"))) {
+    Result &result = results.emplace_back();
+    result.dtype = reinterpret_cast<PyArray_Descr *>(nb::object(description[0]).ptr());
+    for (nb::handle size : nb::object(description[1]))
+      result.shape.push_back(nb::cast<int64_t>(size));
+  }
+}
+
+PyObject *Entry::run(Machine &machine, PyObject *owner) const {
+  if (!runSteps(prologue, machine) || !invoke(machine, owner) || !runSteps(epilogue, machine))
+    return nullptr;
+  return Py_NewRef(machine.slots[returnedSlot]);
+}
+
+bool Entry::invoke(Machine &machine, PyObject *owner) const {
+  // Holds scalars, sizes and strides. Sizes are copied because another thread may reshape an
+  // argument once the GIL is released.
+  size_t wordCount = 0;
+  for (const Input &input : inputs) {
+    PyObject *value = machine.slots[input.slot];
+    wordCount += PyArray_Check(value) ? 2 * PyArray_NDIM(asArray(value)) : 1;
+  }
+  for (const Result &result : results)
+    wordCount += result.shape.size();
+  llvm::SmallVector<int64_t, 128> words;
+  words.resize_for_overwrite(wordCount);
+  int64_t *next = words.data();
+
+  llvm::SmallVector<DhArray, 32> arrays;
+  arrays.reserve(inputs.size() + results.size());
+  for (const Input &input : inputs) {
+    PyObject *value = machine.slots[input.slot];
+    if (!PyArray_Check(value)) {
+      if (PyFloat_Check(value))
+        *next = llvm::bit_cast<int64_t>(PyFloat_AS_DOUBLE(value));
+      else
+        PyArray_ScalarAsCtype(value, next);
+      arrays.push_back({next++, nullptr, nullptr});
+      continue;
+    }
+    PyArrayObject *array = asArray(value);
+    int rank = PyArray_NDIM(array);
+    int shift = llvm::countr_zero<uint64_t>(PyArray_ITEMSIZE(array));
+    for (int axis = 0; axis < rank; ++axis) {
+      next[axis] = PyArray_DIM(array, axis);
+      next[rank + axis] = PyArray_STRIDE(array, axis) >> shift;
+    }
+    arrays.push_back({PyArray_BYTES(array) + input.byteOffset, next, next + rank});
+    next += 2 * rank;
+  }
+  for (const Result &result : results) {
+    arrays.push_back({nullptr, next, nullptr});
+    next = llvm::copy(result.shape, next);
+  }
+
+  DhCall call{};
+  DhArray *blocks = arrays.data() + inputs.size();
+  PyThreadState *released = releasesGil ? PyEval_SaveThread() : nullptr;
+  int32_t status = code->entry(&call, arrays.data(), blocks);
+  if (released)
+    PyEval_RestoreThread(released);
+  if (status != 0) {
+    raiseFailure(call, owner);
+    return false;
+  }
+
+  for (size_t index = 0; index < results.size(); ++index) {
+    const Result &result = results[index];
+    PyObject *array =
+        wrapBlock(blocks[index].data, result.dtype, result.shape.size(), blocks[index].sizes);
+    if (!array) {
+      while (++index < results.size())
+        dhRelease(blocks[index].data);
+      return false;
+    }
+    machine.slots.push_back(array);
+  }
+  return true;
+}

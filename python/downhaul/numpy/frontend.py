@@ -1,0 +1,102 @@
+"""NumPy's arrays, scalars and functions, as capture meets them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downhaul import _native
+from downhaul._native import StepKind
+from downhaul.errors import UnsupportedError
+from downhaul.numpy import boundary, draws, python_math
+from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
+from downhaul.tracing.builder import ELEMENT_NAMES
+from downhaul.tracing.capture import front_end
+from downhaul.tracing.capture.inputs import layout_condition
+from downhaul.tracing.capture.program import Source
+from downhaul.tracing.capture.scope import Scope
+
+_CONSTANTS = (np.dtype, np.ufunc, np.finfo, np.iinfo, np.generic, type(np.s_))
+_DLPACK_CPU = 1
+
+
+class NumPyFrontEnd:
+    def is_constant(self, value: object) -> bool:
+        return issubclass(type(value), _CONSTANTS)
+
+    def stand_in(self, scope: Scope, source: Source) -> Any:
+        kind = type(source.value)
+        if issubclass(kind, np.ndarray):
+            return scope.remember(source, _array(scope, source))
+        if issubclass(kind, np.generic):
+            return _scalar(scope, source)
+        if hasattr(kind, "__dlpack__"):
+            return scope.remember(source, _array(scope, _import_dlpack(scope, source)))
+        return draws.stand_in(scope, source)
+
+    def implementation(
+        self, scope: Scope, function: Any, args: tuple[Any, ...]
+    ) -> Callable[..., Any] | None:
+        if draws.makes_or_seeds_generator(function):
+            return partial(draws.call_for_effect, scope, function)
+        if any(isinstance(argument, Traced) for argument in args) and (
+            conversion := python_math.lookup(function)
+        ):
+            return conversion
+        return boundary.lookup(function)
+
+    def traced(self, value: object) -> front_end.Traced | None:
+        if not isinstance(value, Traced):
+            return None
+        conversions: dict[type, tuple[Callable[[Any], Any], ...]] = {
+            TracedArray: (),
+            TracedScalar: (_native.to_scalar,),
+            TracedNumber: (np.ndarray.item,),
+        }
+        return front_end.Traced(value._as_array(), conversions[type(value)])
+
+
+def _array(scope: Scope, source: Source) -> TracedArray:
+    real = source.value
+    # A memmap differs from an ndarray only in where its memory is.
+    if type(real) not in (np.ndarray, np.memmap):
+        raise UnsupportedError(
+            f"{source.name} is a {type(real).__name__}, and subclasses of ndarray are not "
+            "supported; pass np.asarray of it"
+        )
+    if not real.dtype.isnative:
+        raise UnsupportedError(f"{source.name} has a non-native byte order ({real.dtype.str})")
+    if real.dtype not in ELEMENT_NAMES:
+        supported = ", ".join(map(str, ELEMENT_NAMES))
+        raise UnsupportedError(
+            f"{source.name} has the dtype {real.dtype}, which is not supported, only {supported}"
+        )
+    if not real.flags.aligned:
+        raise UnsupportedError(f"{source.name} is unaligned in memory; pass a copy of it")
+    key = _native.layout_key(real)
+    scope.guards.guard(StepKind.GUARD_LAYOUT, source, key, layout_condition(source))
+    return TracedArray(scope.inputs.add_array(source))
+
+
+def _scalar(scope: Scope, source: Source) -> Any:
+    """A run-time value that, like a Python number, can be guarded when its value is needed."""
+    real = source.value
+
+    def specialize() -> Any:
+        scope.guards.same_value(scope.guards.computed(source.name, repr, source))
+        return real
+
+    if type(real) is np.bool_:
+        return scope.guards.same_value(source)
+    if source.static or real.dtype not in ELEMENT_NAMES:
+        return specialize()
+    scalar = TracedScalar(scope.inputs.add_scalar(source, real.dtype).read())
+    scalar.recipe, scalar.recipe_depth = specialize, 1
+    return scope.remember(source, scalar)
+
+
+def _import_dlpack(scope: Scope, source: Source) -> Source:
+    if source.value.__dlpack_device__()[0] != _DLPACK_CPU:
+        raise UnsupportedError(f"{source.name} is not in the CPU's memory")
+    return scope.guards.computed(source.name, np.from_dlpack, source)

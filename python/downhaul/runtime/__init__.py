@@ -1,0 +1,1 @@
+"""Compiles traces, and calls the result: the public API."""

@@ -1,0 +1,42 @@
+"""The Python half of the native callable. `lib/Bindings/Dispatcher.cpp` says what it calls here."""
+
+import builtins
+from typing import Any
+
+from downhaul import _native
+from downhaul.errors import UnsupportedError, describe_line
+from downhaul.tracing.capture.program import Program
+
+
+class Dispatcher(_native.Dispatcher):
+    def __init__(self) -> None:
+        self._programs: list[Program] = []
+
+    def _add(self, code: _native.Code, program: Program) -> None:
+        self._programs.append(program)
+        _native.add_entry(self, code, program)
+
+    def _mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        """Why no entry serves this call, or None if one does."""
+        if not self._programs:
+            return "this is its first call"
+        failed = self._failed_guard(*args, **kwargs)
+        if failed is None:
+            return None
+        entry, step = failed
+        return f"it no longer holds that {self._programs[entry].guards[step].condition}"
+
+    def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise UnsupportedError("an Executable cannot be called inside a compiled function")
+
+    def _failure(
+        self, kind: bytes, message: bytes, location: bytes, values: tuple[int, ...]
+    ) -> BaseException:
+        text = message.decode(errors="replace")
+        for value in values:
+            text = text.replace("{}", str(value), 1)
+        filename, _, line = location.decode(errors="replace").rpartition(":")
+        error: BaseException = getattr(builtins, kind.decode(), RuntimeError)(
+            text + describe_line(filename, int(line)) if line.isdigit() else text
+        )
+        return error

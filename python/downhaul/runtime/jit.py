@@ -1,0 +1,132 @@
+"""`dh.jit`."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from downhaul.errors import TraceError, hide_library_frames, locate
+from downhaul.runtime import compiler
+from downhaul.runtime.dispatcher import Dispatcher
+from downhaul.runtime.process import log
+from downhaul.tracing.capture import calls
+from downhaul.tracing.capture.tracer import Call
+
+# Another thread may change what the function reads while it is being compiled.
+_ATTEMPTS = 3
+
+
+class Jitted(Dispatcher):
+    """A function that is traced and compiled whenever no earlier trace holds for a call."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], static: frozenset[int | str]) -> None:
+        super().__init__()
+        functools.update_wrapper(self, function, updated=())
+        self._static = static
+
+    def __repr__(self) -> str:
+        return f"<compiled function {compiler.name_of(self.__wrapped__)}>"
+
+    def __reduce__(self) -> str:
+        return compiler.name_of(self.__wrapped__)
+
+    def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self.__wrapped__, *args, **kwargs)
+
+    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception | None:
+        try:
+            with compiler.lock:
+                self._compile(Call(self.__wrapped__, args, kwargs, self._static))
+        except Exception as error:
+            return hide_library_frames(error)
+        return None
+
+    def _compile(self, call: Call) -> None:
+        name = compiler.name_of(call.function)
+        attempts = 0
+        while reason := self._mismatch(call.args, call.kwargs):
+            if attempts == _ATTEMPTS:
+                raise locate(
+                    TraceError(f"{name} cannot be compiled: right after tracing, {reason}")
+                )
+            attempts += 1
+            log(f"tracing {name}: {reason}")
+            traced = compiler.trace(call)
+            self._add(compiler.compile_module(traced.module.module.operation, name), traced.program)
+
+
+@overload
+def jit[F: Callable[..., Any]](
+    f: F,
+    *,
+    target: str = ...,
+    dynamic: bool | None = ...,
+    static_argnums: int | Iterable[int] = ...,
+    static_argnames: str | Iterable[str] = ...,
+) -> F: ...
+
+
+@overload
+def jit[F: Callable[..., Any]](
+    *,
+    target: str = ...,
+    dynamic: bool | None = ...,
+    static_argnums: int | Iterable[int] = ...,
+    static_argnames: str | Iterable[str] = ...,
+) -> Callable[[F], F]: ...
+
+
+def jit(
+    f: Callable[..., Any] | None = None,
+    *,
+    target: str = "cpu",
+    dynamic: bool | None = None,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Compiles a NumPy function or method when it is first called.
+
+    Calling the result is like calling `f`, except for speed and rounding. It is compiled again
+    when a shape, a dtype or another value on which the trace depended changes. Python numbers are
+    run-time values, except within the arguments that `static_argnums` and `static_argnames` name.
+    """
+    compiler.check_target(target)
+    compiler.check_dynamic(dynamic)
+    numbers = static_argnums if isinstance(static_argnums, Iterable) else [static_argnums]
+    positions = [operator.index(number) for number in numbers]
+    names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        if not callable(function):
+            raise TypeError(f"dh.jit needs a callable, not a {type(function).__name__}")
+        return Jitted(function, _static_arguments(function, positions, names))
+
+    return decorate if f is None else decorate(f)
+
+
+def _static_arguments(
+    function: Callable[..., Any], positions: list[int], names: list[str]
+) -> frozenset[int | str]:
+    """Their names, so that it does not matter how they are passed; positions only in `*args`."""
+    if not positions and not names:
+        return frozenset()
+    parameters = inspect.signature(function).parameters
+    kinds = {parameter.kind for parameter in parameters.values()}
+    positional = [name for name, each in parameters.items() if each.kind < each.VAR_POSITIONAL]
+    static: set[int | str] = set(names)
+    for name in names:
+        if name not in parameters and inspect.Parameter.VAR_KEYWORD not in kinds:
+            raise ValueError(f"static_argnames: {compiler.name_of(function)} has no `{name}`")
+    for position in positions:
+        if -len(positional) <= position < len(positional):
+            static.add(positional[position])
+        elif position >= 0 and inspect.Parameter.VAR_POSITIONAL in kinds:
+            static.add(position)
+        else:
+            raise ValueError(
+                f"static_argnums: {compiler.name_of(function)} has no argument {position}"
+            )
+    return frozenset(static)

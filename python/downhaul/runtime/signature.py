@@ -1,0 +1,24 @@
+"""Reads the types of a module's function."""
+
+import re
+
+from mlir import ir
+
+from downhaul.tracing.builder import ELEMENT_NAMES
+from downhaul.tracing.sizes import DType, Shape
+
+_SHAPED = re.compile(r"(?:tensor|!dh\.array)<((?:(?:\d+|\?)x)*)(\w+)>")
+_DTYPES = {name: dtype for dtype, name in ELEMENT_NAMES.items()}
+
+
+def main_function(module: ir.Operation) -> ir.Operation:
+    return ir.SymbolTable(module)["main"].operation
+
+
+def shape_and_dtype(kind: ir.Type) -> tuple[Shape, DType] | None:
+    """Of a ranked tensor or array, and otherwise None. A dynamic size is -1."""
+    match = _SHAPED.fullmatch(str(kind))
+    if match is None or match[2] not in _DTYPES:
+        return None
+    sizes = match[1].split("x")[:-1]
+    return tuple(-1 if size == "?" else int(size) for size in sizes), _DTYPES[match[2]]

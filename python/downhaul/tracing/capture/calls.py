@@ -1,0 +1,161 @@
+"""What rewritten code really calls when it calls something.
+
+The user's own functions need nothing here, since the frame hook swaps them for their copies.
+"""
+
+import collections
+import functools
+import itertools
+import operator
+import threading
+from collections.abc import Callable
+from types import MethodType, MethodWrapperType, SimpleNamespace
+from typing import Any
+
+from downhaul._native import MISSING
+from downhaul.errors import UnsupportedError, user_frame
+from downhaul.tracing.capture import attributes, libraries
+from downhaul.tracing.capture.containers import Container, plain
+from downhaul.tracing.capture.numbers import Number
+from downhaul.tracing.capture.opaque import Opaque
+from downhaul.tracing.capture.scope import Scope, current_scope
+
+# These call one of their arguments from C.
+_HIGHER_ORDER = (
+    *(map, filter, sorted, min, max, iter, functools.reduce, collections.defaultdict),
+    *(itertools.accumulate, itertools.starmap, itertools.groupby, itertools.filterfalse),
+    *(itertools.takewhile, itertools.dropwhile, functools.cmp_to_key, operator.call),
+)
+_NUMERIC = (int, float, bool, complex)
+_UNTRACEABLE = (eval, exec, open, input, breakpoint, memoryview, operator.methodcaller)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    scope = current_scope()
+    while type(function) in (MethodType, MethodWrapperType, functools.partial):
+        if type(function) is functools.partial:
+            function, args, kwargs = function.func, function.args + args, function.keywords | kwargs
+        elif type(function) is MethodType:
+            function, args = function.__func__, (function.__self__, *args)
+        elif scope.source_of(function.__self__):
+            unbound = getattr(function.__objclass__, function.__name__)
+            function, args = unbound, (function.__self__, *args)
+        else:
+            break
+    if libraries.is_user_function(function) or type(function) is Opaque:
+        return function(*args, **kwargs)
+    if implementation := scope.front_end.implementation(scope, function, args):
+        return implementation(*args, **kwargs)
+    if handler := _HANDLERS.get(id(function)):
+        return handler(scope, *args, **kwargs)
+    return _call_library(scope, function, args, kwargs)
+
+
+def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    module = libraries.module_of(function)
+    package = libraries.package_of(module)
+    if not libraries.is_safe_to_call(module) or _is_among(function, _UNTRACEABLE):
+        name = getattr(function, "__qualname__", type(function).__name__)
+        raise UnsupportedError(
+            f"{name if package == 'builtins' else f'{package}.{name}'} cannot be traced; "
+            "call it outside the compiled function and pass its result in"
+        )
+
+    if type(function) in attributes.NATIVE_METHODS and args and isinstance(args[0], Container):
+        function, args = getattr(args[0], function.__name__), args[1:]
+    elif type(function) is operator.attrgetter:
+        return _get_attributes(scope, function, *args)
+    elif package in ("math", "cmath") or _is_among(function, _NUMERIC):
+        if not kwargs and all(map(scope.is_host_number, args)):
+            return scope.compute(function, *args)
+    elif package in ("heapq", "json"):
+        args = map(plain, args)
+    elif package in libraries.OUTPUT_MODULES or function is print:
+        # Shown once, so not worth a new trace for each value.
+        args = (x.source.value if isinstance(x, Number) else x for x in args)
+    elif _is_among(function, _HIGHER_ORDER):
+        args = map(_routed, args)
+    if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):
+        kwargs = kwargs | {"key": _routed(kwargs["key"])}
+    return function(*args, **kwargs)
+
+
+def _is_among(function: object, functions: tuple[object, ...]) -> bool:
+    return any(function is other for other in functions)
+
+
+def _is_sort(function: object) -> bool:
+    return getattr(function, "__name__", "") in ("sort", "merge", "nlargest", "nsmallest")
+
+
+def _routed(value: Any) -> Any:
+    """A function that comes back through `call` when C code calls it."""
+    kind = type(value)
+    is_native_callable = callable(value) and not (
+        kind is Opaque or libraries.is_user_class(kind) or libraries.is_user_function(value)
+    )
+    return functools.partial(call, value) if is_native_callable else value
+
+
+def _get_attributes(scope: Scope, getter: Any, owner: Any) -> Any:
+    load = functools.partial(attributes.load, scope)
+    values = [functools.reduce(load, path.split("."), owner) for path in getter.__reduce__()[1]]
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def _type(scope: Scope, *args: Any, **kwargs: Any) -> Any:
+    return attributes.class_of(args[0]) if len(args) == 1 else type(*args, **kwargs)
+
+
+def _getattr(scope: Scope, owner: Any, name: str, *default: Any) -> Any:
+    try:
+        return attributes.load(scope, owner, name)
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
+
+
+def _locals(scope: Scope) -> Any:
+    return user_frame().f_locals
+
+
+def _vars(scope: Scope, *owner: Any) -> Any:
+    return attributes.load(scope, owner[0], "__dict__") if owner else _locals(scope)
+
+
+def _super(scope: Scope, *args: Any) -> Any:
+    if args:
+        return super(*args)
+    frame = user_frame()
+    return super(frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
+
+
+def _callable(scope: Scope, value: Any) -> bool:
+    return any("__call__" in vars(base) for base in attributes.class_of(value).__mro__)
+
+
+def _handlers() -> dict[int, Callable[..., Any]]:
+    handlers: dict[Any, Callable[..., Any]] = {
+        type: _type,
+        getattr: _getattr,
+        hasattr: lambda scope, owner, name: _getattr(scope, owner, name, MISSING) is not MISSING,
+        setattr: attributes.store,
+        delattr: lambda scope, owner, name: attributes.store(scope, owner, name, MISSING),
+        vars: _vars,
+        locals: _locals,
+        globals: lambda scope: scope.module_namespace(user_frame().f_globals),
+        super: _super,
+        callable: _callable,
+        object.__reduce_ex__: attributes.reduce_plainly,
+        # The `repr` of a dataclass uses it to stop at cycles.
+        threading.get_ident: lambda scope: threading.get_ident(),
+    }
+    for base in (object, SimpleNamespace, dict, list, tuple):
+        handlers[base.__getattribute__] = attributes.load_plainly
+        handlers[base.__setattr__] = attributes.store_plainly
+        handlers[base.__delattr__] = attributes.store_plainly
+    return {id(function): handler for function, handler in handlers.items()}
+
+
+_HANDLERS = _handlers()

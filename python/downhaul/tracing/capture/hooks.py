@@ -1,0 +1,111 @@
+"""The functions that rewritten bytecode calls. Their parameters are the instruction's operands."""
+
+import operator
+import sys
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
+
+from downhaul._native import MISSING
+from downhaul.errors import TraceError, UnsupportedError
+from downhaul.tracing.capture import attributes
+from downhaul.tracing.capture.calls import call
+from downhaul.tracing.capture.containers import plain
+from downhaul.tracing.capture.scope import current_scope
+
+__all__ = ["call"]
+
+# In a class pattern, these match the subject itself rather than its attributes.
+_SELF_MATCHING = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+
+def call_unpacked(_: object, function: Any, args: Any, kwargs: Any = None) -> Any:
+    return call(function, *args, **(kwargs or {}))
+
+
+def load_global(name: str) -> Any:
+    frame, scope = sys._getframe(1), current_scope()
+    for variables in (frame.f_globals, frame.f_builtins):
+        if (value := scope.module_namespace(variables).get(name, MISSING)) is not MISSING:
+            return value
+    raise NameError(f"name '{name}' is not defined", name=name)
+
+
+def store_global(value: Any, name: str) -> None:
+    current_scope().module_namespace(sys._getframe(1).f_globals)[name] = value
+
+
+def delete_global(name: str) -> None:
+    if current_scope().module_namespace(sys._getframe(1).f_globals).pop(name, MISSING) is MISSING:
+        raise NameError(f"name '{name}' is not defined", name=name)
+
+
+def load_attribute(owner: Any, name: str) -> Any:
+    return attributes.load(current_scope(), owner, name)
+
+
+def load_super_attribute(make_super: Any, kind: type, owner: Any, name: str) -> Any:
+    return attributes.load(current_scope(), make_super(kind, owner), name)
+
+
+def store_attribute(value: Any, owner: Any, name: str) -> None:
+    attributes.store(current_scope(), owner, name, value)
+
+
+def delete_attribute(owner: Any, name: str) -> None:
+    attributes.store(current_scope(), owner, name, MISSING)
+
+
+def import_from(module: ModuleType, name: str) -> Any:
+    try:
+        return load_attribute(module, name)
+    except AttributeError:
+        raise ImportError(f"cannot import name '{name}' from '{module.__name__}'") from None
+
+
+def match_class(subject: Any, kind: type, keywords: tuple[str, ...], count: int) -> Any:
+    """The values that a class pattern's parts must match, or None."""
+    if not isinstance(subject, kind):
+        return None
+    values, names = [], getattr(kind, "__match_args__", None)
+    if names is None and count == 1 and issubclass(kind, _SELF_MATCHING):
+        values, count = [subject], 0
+    if count > len(names or ()):
+        raise TypeError(f"{kind.__name__}() accepts fewer than {count} positional sub-patterns")
+    try:
+        values += (load_attribute(subject, name) for name in (*(names or ())[:count], *keywords))
+    except AttributeError:
+        return None
+    return tuple(values)
+
+
+def are_identical(left: Any, right: Any) -> bool:
+    scope = current_scope()
+    first, second = scope.source_of(left), scope.source_of(right)
+    if left is right or first is None or second is None:
+        return left is right
+    identical = scope.guards.computed(
+        f"({first.name} is {second.name})", operator.is_, first, second
+    )
+    return bool(scope.guards.same_value(identical))
+
+
+def in_place_operand(value: Any) -> Any:
+    """Python would let a stand-in's `__radd__` turn `a_list += captured` into a new list."""
+    return plain(value)
+
+
+def made_function(function: FunctionType) -> FunctionType:
+    current_scope().made_functions[id(function)] = function
+    return function
+
+
+def caught(error: BaseException) -> BaseException:
+    """Eager would not have raised this, so whatever a handler goes on to compute is wrong."""
+    if isinstance(error, TraceError | UnsupportedError):
+        scope = current_scope()
+        scope.swallowed = scope.swallowed or error
+    return error
+
+
+def build_class(*args: Any, **kwargs: Any) -> NoReturn:
+    raise UnsupportedError("a class cannot be defined inside a compiled function")

@@ -1,0 +1,115 @@
+"""The arrays and scalars that the compiled code takes, and how they overlap in memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from downhaul import _native
+from downhaul.errors import UnsupportedError
+from downhaul.tracing.capture.program import Guards, Source
+from downhaul.tracing.layout import Strides
+from downhaul.tracing.sizes import DType, describe
+from downhaul.tracing.storage import Array
+
+type NDArray = np.ndarray[Any, Any]
+
+
+class Member(NamedTuple):
+    """Where an array lies in the flat base that it shares with those it overlaps, in elements."""
+
+    group: int
+    base_size: int
+    offset: int
+
+
+# The arrays that are views of a base, by the order in which the trace reaches them.
+type Overlaps = dict[int, Member]
+
+
+class Inputs:
+    """Which arrays are written is known only after tracing. So a function is first traced as if no
+    two overlapped, and traced again, with `overlaps`, if a written one does.
+    """
+
+    def __init__(self, guards: Guards, overlaps: Overlaps) -> None:
+        self._guards = guards
+        self._overlaps = overlaps
+        self._bases: dict[int, Array] = {}
+        self._arrays: list[tuple[Source, Array]] = []
+        # For each argument of the compiled function, a source and an offset in bytes from its data.
+        self.addresses: list[tuple[Source, int]] = []
+
+    def add_scalar(self, source: Source, dtype: DType) -> Array:
+        self.addresses.append((source, 0))
+        return Array.input(source.name, (), dtype, (), writeable=False)
+
+    def add_private(self, source: Source) -> Array:
+        """An array that nothing else can overlap."""
+        real = source.value
+        self.addresses.append((source, 0))
+        return Array.input(
+            source.name, real.shape, real.dtype, _strides(real), real.flags.writeable
+        )
+
+    def add_array(self, source: Source) -> Array:
+        real = source.value
+        member = self._overlaps.get(len(self._arrays))
+        if member is None:
+            array = self.add_private(source)
+        else:
+            if member.group not in self._bases:
+                self.addresses.append((source, -member.offset * real.itemsize))
+                self._bases[member.group] = Array.input(
+                    f"{source.name}.base", (member.base_size,), real.dtype, (1,), writeable=True
+                )
+            array = self._bases[member.group].strided(member.offset, real.shape, _strides(real))
+            array = array.with_access(real.flags.writeable)
+        self._arrays.append((source, array))
+        return array
+
+    def guard_overlaps(self) -> Overlaps:
+        """Guards how written arrays overlap others, and gives what a trace must assume of that."""
+        is_written = [array.storage.writes > 0 for _, array in self._arrays]
+        order = [index for index, (source, _) in enumerate(self._arrays) if source.value.size]
+        order.sort(key=lambda index: not is_written[index])
+        if len(order) < 2 or not any(is_written):
+            return {}
+        sources = [self._arrays[index][0] for index in order]
+        count = self._guards.constant(sum(is_written[index] for index in order))
+        name = "the overlap of written arrays with others"
+        found = self._guards.computed(name, _native.overlaps, count, *sources)
+        groups: dict[int, list[int]] = {}
+        for member, leader, _ in self._guards.same_value(found):
+            groups.setdefault(order[leader], []).append(order[member])
+        return {
+            index: member
+            for group in groups.values()
+            for index, member in self._place(group).items()
+        }
+
+    def _place(self, group: list[int]) -> Overlaps:
+        sources = [self._arrays[index][0] for index in group]
+        dtype = sources[0].value.dtype
+        begin = min(byte_bounds(source.value)[0] for source in sources)
+        end = max(byte_bounds(source.value)[1] for source in sources)
+        members = {}
+        for index, source in zip(group, sources, strict=True):
+            if source.value.dtype != dtype:
+                raise UnsupportedError(
+                    f"{sources[0].name} ({dtype}) and {source.name} ({source.value.dtype}) overlap "
+                    "in memory with different dtypes, and one of them is written"
+                )
+            offset = (source.value.ctypes.data - begin) // dtype.itemsize
+            members[index] = Member(min(group), (end - begin) // dtype.itemsize, offset)
+        return members
+
+
+def layout_condition(source: Source) -> str:
+    real = source.value
+    access = "" if real.flags.writeable else ", read-only"
+    return f"{source.name} is {describe(real.dtype, real.shape)}, strides {_strides(real)}{access}"
+
+
+def _strides(real: NDArray) -> Strides:
+    return tuple(stride // real.itemsize for stride in real.strides)

@@ -1,0 +1,166 @@
+"""Records how the call path builds what a function returns and stores, from the code's results."""
+
+import operator
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+from downhaul import _native
+from downhaul._native import MISSING, StepKind
+from downhaul.errors import UnsupportedError
+from downhaul.tracing.capture import libraries
+from downhaul.tracing.capture.attributes import class_of, slot_names
+from downhaul.tracing.capture.front_end import Traced
+from downhaul.tracing.capture.program import MAX_NESTING, Phase, Slots, Source, too_deep
+from downhaul.tracing.capture.scope import Scope
+from downhaul.tracing.layout import is_dense
+from downhaul.tracing.results import Placement, TracedModule
+
+
+class Builder:
+    """Records steps that build a nest of values, each object in it once."""
+
+    def __init__(self, scope: Scope, steps: Phase, of_traced: Callable[[Traced], Source]) -> None:
+        self._scope = scope
+        self._steps = steps
+        self._of_traced = of_traced
+        self._built: dict[int, tuple[Source, Any]] = {}
+        self._depth = 0
+
+    def build(self, value: Any) -> Source:
+        if source := self._scope.source_of(value):
+            return source
+        if id(value) in self._built:
+            return self._built[id(value)][0]
+        if self._depth >= MAX_NESTING:
+            raise too_deep()
+        self._depth += 1
+        source = self._build_new(value)
+        self._depth -= 1
+        self._built[id(value)] = source, value
+        return source
+
+    def call(self, function: Callable[..., Any], operands: Iterable[Any]) -> Source:
+        return self._steps.call(function, *[self.build(operand) for operand in operands])
+
+    def _build_new(self, value: Any) -> Source:
+        kind = type(value)
+        if traced := self._scope.front_end.traced(value):
+            return self._of_traced(traced)
+        if self._scope.is_constant(value) or _is_self_contained_function(value):
+            return self._steps.constant(value)
+        if kind is tuple:
+            return self.call(_native.make_tuple, value)
+        if kind is list:
+            return self.call(_native.make_list, value)
+        if kind is dict:
+            return self.call(_native.make_dict, (part for item in value.items() for part in item))
+        if kind in (set, frozenset):
+            return self.call(kind, [tuple(value)])
+        if kind is slice:
+            return self.call(slice, [value.start, value.stop, value.step])
+        if kind is MethodType:
+            return self.call(MethodType, [value.__func__, value.__self__])
+        if issubclass(kind, tuple) and hasattr(kind, "_make"):
+            return self.call(tuple.__new__, [kind, tuple(value)])
+        return self._build_object(value)
+
+    def _build_object(self, value: Any) -> Source:
+        """Makes it empty and then fills it, so that its attributes may lead back to it."""
+        kind = type(value)
+        base: Any = libraries.layout_base(kind)
+        if base not in (object, dict, OrderedDict, defaultdict, list, deque):
+            raise UnsupportedError(
+                f"a {class_of(value).__name__} that is made inside a compiled function cannot be "
+                "returned or stored outside it"
+            )
+        allocator = SimpleNamespace if issubclass(kind, SimpleNamespace) else base
+        source = self.call(allocator.__new__, [kind])
+        self._built[id(value)] = source, value
+        if base is defaultdict:
+            self.call(base.__init__, [value, value.default_factory, dict(value)])
+        elif base is deque:
+            self.call(base.__init__, [value, tuple(value), value.maxlen])
+        elif base is not object:
+            self.call(
+                base.__init__, [value, tuple(base.items(value) if base is not list else value)]
+            )
+        if kind.__dictoffset__:
+            variables = self._steps.load(Source(), StepKind.ATTRIBUTE, [source], "__dict__")
+            self._steps.call(dict.update, variables, self.build(dict(vars(value))))
+        for name in slot_names(kind):
+            if (slot := getattr(value, name, MISSING)) is not MISSING:
+                self.call(object.__setattr__, [value, name, slot])
+        return source
+
+
+def _is_self_contained_function(value: Any) -> bool:
+    return type(value) is FunctionType and not (
+        value.__closure__ or value.__defaults__ or value.__kwdefaults__ or vars(value)
+    )
+
+
+class Outputs:
+    """The epilogue: first the arrays, then the returned nest and the stores."""
+
+    def __init__(self, scope: Scope, returned: Any) -> None:
+        self._scope = scope
+        self._steps = Phase()
+        self._pending: list[Source] = []
+        self.traced: list[Traced] = []
+        builder = Builder(scope, self._steps, self._add_traced)
+        self.returned = builder.build(returned)
+        for function, *operands in scope.changes():
+            builder.call(function, operands)
+
+    def numbered(self, module: TracedModule, slots: Slots) -> tuple[Any, ...]:
+        blocks = [Source() for _ in module.blocks]
+        slots.fill(blocks)
+        steps = Phase()
+        unclaimed = dict(enumerate(module.blocks))
+        made = []
+        for traced, placement in zip(self.traced, module.results, strict=True):
+            if placement.block is not None and _is_whole(placement, unclaimed.get(placement.block)):
+                del unclaimed[placement.block]
+                source = blocks[placement.block]
+            else:
+                source = self._view(steps, placement, blocks)
+            for conversion in traced.conversions:
+                source = steps.call(conversion, source)
+            made.append(source)
+        arrays = steps.numbered(slots)
+        slots.update(zip(self._pending, map(slots.__getitem__, made), strict=True))
+        return arrays + self._steps.numbered(slots)
+
+    def _add_traced(self, traced: Traced) -> Source:
+        self.traced.append(traced)
+        self._pending.append(Source())
+        return self._pending[-1]
+
+    def _view(self, steps: Phase, placement: Placement, blocks: list[Source]) -> Source:
+        if placement.block is not None:
+            base, start = blocks[placement.block], 0
+        else:
+            assert placement.input is not None
+            base, start = self._scope.inputs.addresses[placement.input]
+        size = placement.dtype.itemsize
+        strides = tuple(stride * size for stride in placement.strides)
+        layout = start + placement.offset * size, placement.shape, strides, placement.writeable
+        if placement.offset_block is None:
+            return steps.call(_native.view, base, steps.constant(layout))
+        return steps.call(_view_at, base, steps.constant(layout), blocks[placement.offset_block])
+
+
+def _is_whole(placement: Placement, block: Any) -> bool:
+    return (
+        block == (placement.shape, placement.dtype)
+        and placement.writeable
+        and placement.offset_block is None
+        and placement.offset == 0
+        and is_dense(placement.shape, placement.strides)
+    )
+
+
+def _view_at(base: Any, layout: tuple[Any, ...], elements: Any) -> Any:
+    return _native.view(base, (layout[0] + operator.index(elements) * base.itemsize, *layout[1:]))

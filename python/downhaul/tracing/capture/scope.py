@@ -1,0 +1,292 @@
+"""All that one trace has reached outside itself, and what stands in for each such value."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import io
+import logging
+import operator
+import re
+import threading
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePath
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from downhaul import _native
+from downhaul._native import MISSING
+from downhaul.errors import Error
+from downhaul.tracing.builder import escaped
+from downhaul.tracing.capture import libraries
+from downhaul.tracing.capture.containers import CONTAINERS, CapturedDict, Change, Container
+from downhaul.tracing.capture.front_end import FrontEnd
+from downhaul.tracing.capture.inputs import Inputs, Overlaps
+from downhaul.tracing.capture.numbers import Integer, Number
+from downhaul.tracing.capture.opaque import Opaque
+from downhaul.tracing.capture.program import MAX_NESTING, Guards, Phase, Source, too_deep
+
+# Guarded by value.
+ATOMS = frozenset({type(None), type(MISSING), bool, int, float, str, bytes})
+# Immutable, and told apart by their `repr`.
+_LITERALS = (complex, range, Fraction, Decimal, PurePath, date, timedelta)
+# Guarded by identity: they are immutable, or their state is captured apart or shows in no result.
+_FIXTURES = (
+    *(type, ModuleType, enum.Enum, re.Pattern, type(...), type(NotImplemented)),
+    *(operator.attrgetter, operator.itemgetter, logging.Logger, io.TextIOWrapper),
+)
+_HOST_NUMBERS = (Number, int, float, complex, Fraction, Decimal, np.number, np.bool_)
+_LRU_CACHE = type(functools.cache(len))
+# A container's stand-in would not call a subclass's own version of these.
+_CONTAINER_METHODS = (
+    *("__getitem__", "__setitem__", "__delitem__", "__missing__", "__contains__"),
+    *("__iter__", "__len__", "__bool__", "__eq__"),
+)
+
+
+class Scope:
+    def __init__(self, front_end: FrontEnd, overlaps: Overlaps, call: Callable[..., Any]) -> None:
+        self.front_end = front_end
+        # Calls a function as rewritten code does.
+        self.call = call
+        self.guards = Guards()
+        self.prologue = Phase()
+        self.inputs = Inputs(self.guards, overlaps)
+        # Stores to the slots of objects and to classes, by the owner's id and the name: the value,
+        # and how to replay the store.
+        self.stores: dict[tuple[int, str], tuple[Any, Change]] = {}
+        # Functions that the trace itself made, by id.
+        self.made_functions: dict[int, FunctionType] = {}
+        # A failure of tracing that the user's code caught.
+        self.swallowed: Error | None = None
+        self._stand_ins: dict[int, tuple[Source, Any]] = {}
+        self._sources: dict[int, tuple[Source, Any]] = {}
+        self._numbers: dict[Source, Number] = {}
+        self._objects: list[Source] = []
+        self._mutables: list[tuple[Source, Callable[[], Iterator[Change]]]] = []
+        self._depth = 0
+
+    def capture(self, source: Source) -> Any:
+        """Guards a value that the trace reaches, and gives what the trace is to use instead."""
+        value, kind = source.value, type(source.value)
+        self.guards.same_type(source)
+        if value is None or value is MISSING:
+            return value
+        if kind in (int, float) and not source.static:
+            if source not in self._numbers:
+                self._numbers[source] = (Integer if kind is int else Number)(self, source)
+            return self._numbers[source]
+        if kind in ATOMS:
+            return self.guards.same_value(source)
+        if id(value) in self._stand_ins:
+            return self._reach_again(source)
+        if self._depth >= MAX_NESTING:
+            raise too_deep()
+        self._depth += 1
+        try:
+            return self._capture_object(source)
+        finally:
+            self._depth -= 1
+
+    def remember[T](self, source: Source, stand_in: T) -> T:
+        """Makes every path to this object give this stand-in."""
+        self._stand_ins[id(source.value)] = (source, stand_in)
+        return self.stands_for(source, stand_in)
+
+    def stands_for[T](self, source: Source, stand_in: T) -> T:
+        self._sources.setdefault(id(stand_in), (source, stand_in))
+        return stand_in
+
+    def source_of(self, stand_in: object) -> Source | None:
+        if isinstance(stand_in, Number):
+            return stand_in.source
+        return self._sources[id(stand_in)][0] if id(stand_in) in self._sources else None
+
+    def is_constant(self, value: Any) -> bool:
+        """Whether the same object will do for every call."""
+        kind = type(value)
+        if kind in ATOMS or kind is object or issubclass(kind, _LITERALS + _FIXTURES):
+            return True
+        if kind is BuiltinFunctionType:
+            return value.__self__ is None or isinstance(value.__self__, ModuleType | type)
+        if kind is FunctionType:
+            return not libraries.is_user_function(value)
+        if issubclass(kind, (MethodType, functools.partial, _LRU_CACHE, _native.Dispatcher)):
+            return False
+        is_descriptor = hasattr(kind, "__get__") and not libraries.is_user_class(kind)
+        return is_descriptor or kind.__module__ == "typing" or self.front_end.is_constant(value)
+
+    def is_host_number(self, value: object) -> bool:
+        """Whether this is a number that the call path can compute with."""
+        return issubclass(type(value), _HOST_NUMBERS)
+
+    def compute(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """Applies a pure function to numbers, now and at each call."""
+        numbers = [operand for operand in operands if isinstance(operand, Number)]
+        if all(number.is_specialized for number in numbers):
+            return function(*(x.source.value if isinstance(x, Number) else x for x in operands))
+        sources = [x.source if isinstance(x, Number) else self.guards.constant(x) for x in operands]
+        name = f"{function.__name__}({', '.join(x.name or repr(x.value) for x in sources)})"
+        return self.capture(self.guards.computed(name, function, *sources))
+
+    def as_key(self, key: Any) -> Any:
+        """A key for a real dict. The trace then holds only for this key."""
+        if type(key) in ATOMS:
+            return key
+        if isinstance(key, Number):
+            return key.specialize()
+        if isinstance(key, tuple):
+            return tuple.__new__(type(key), map(self.as_key, key))
+        if source := self.source_of(key):
+            self.guards.same_value(source)
+        return key
+
+    def members(self, source: Source) -> tuple[Any, ...]:
+        """The keys of a dict or the elements of a set, in order."""
+        listed = self.guards.computed(f"the keys of {source.name}", tuple, source)
+        members: tuple[Any, ...] = self.guards.same_value(listed)
+        for member in members:
+            if type(member) not in ATOMS:
+                self.capture(self.guards.constant(member, f"a key of {source.name}"))
+        return members
+
+    def namespace(self, source: Source, prefix: str) -> CapturedDict:
+        """The stand-in for the `__dict__` of a module or object."""
+        namespace: CapturedDict = (
+            self._reach_again(source)
+            if id(source.value) in self._stand_ins
+            else self._add_container(source, CapturedDict(self, source, dict, prefix))
+        )
+        return namespace
+
+    def module_namespace(self, variables: dict[str, Any]) -> CapturedDict:
+        return self.namespace(self.guards.constant(variables, "globals()"), "")
+
+    def cell(self, source: Source, name: str) -> CellType:
+        """A new cell that holds the stand-in for what a real one holds."""
+        if id(source.value) in self._stand_ins:
+            known: CellType = self._reach_again(source)
+            return known
+        original = self.capture(self.guards.attribute(source, "cell_contents", name))
+        cell = CellType() if original is MISSING else CellType(original)
+
+        def changes() -> Iterator[Change]:
+            contents = MISSING if cell == CellType() else cell.cell_contents
+            if contents is MISSING and original is not MISSING:
+                yield delattr, cell, "cell_contents"
+            elif contents is not original:
+                yield setattr, cell, "cell_contents", contents
+
+        self._mutables.append((source, changes))
+        return self.remember(source, cell)
+
+    def changes(self) -> list[Change]:
+        """The stores to replay. Guards that objects which the trace took as two are not one."""
+        changes = [change for _, change in self.stores.values()]
+        changes += (change for _, changes_of in self._mutables for change in changes_of())
+        apart = self._objects + [source for source, _ in self._mutables if changes]
+        if len(apart) > 1:
+            name = "that the objects reached by different paths differ"
+            self.guards.same_value(self.guards.computed(name, _native.distinct, *apart))
+        return changes
+
+    def _reach_again(self, source: Source) -> Any:
+        first, stand_in = self._stand_ins[id(source.value)]
+        if first is not source:
+            name = f"({source.name} is {first.name})"
+            self.guards.same_value(self.guards.computed(name, operator.is_, source, first))
+        return stand_in
+
+    def _capture_object(self, source: Source) -> Any:
+        value, kind = source.value, type(source.value)
+        if (stand_in := self.front_end.stand_in(self, source)) is not MISSING:
+            return stand_in
+        if issubclass(kind, _LITERALS):
+            self.guards.same_value(self.guards.computed(source.name, repr, source))
+            return value
+        if self.is_constant(value):
+            return self.guards.same_value(source)
+        if (stand_in := self._rebuild(source)) is not MISSING:
+            return self.stands_for(source, stand_in)
+        if kind is FunctionType:
+            self.guards.same_value(self.guards.attribute(source, "__code__"))
+            return self.remember(source, value)
+        if kind is set:
+            return self._capture_set(source)
+
+        base = libraries.layout_base(kind)
+        if base is object:
+            self._objects.append(source)
+            return self.remember(source, value)
+        if base in CONTAINERS and all(
+            getattr(kind, name, None) is getattr(base, name, None) for name in _CONTAINER_METHODS
+        ):
+            return self._add_container(source, CONTAINERS[base](self, source, base))
+        reason = f"{source.name} is a {kind.__name__}, whose state cannot be traced"
+        return self.remember(source, Opaque(kind, reason))
+
+    def _rebuild(self, source: Source) -> Any:
+        """An immutable value made again from the stand-ins of its parts, or `MISSING`."""
+        value, kind = source.value, type(source.value)
+
+        def part(name: str) -> Any:
+            return self.capture(self.guards.attribute(source, name))
+
+        if issubclass(kind, tuple) and (kind is tuple or hasattr(kind, "_make")):
+            self.guards.same_value(self.guards.computed(f"len({source.name})", len, source))
+            fields = [f"{source.name}.{field}" for field in getattr(kind, "_fields", ())]
+            items = [
+                self.capture(self.guards.item(source, index, item, fields[index] if fields else ""))
+                for index, item in enumerate(value)
+            ]
+            return tuple.__new__(kind, items)
+        if kind is frozenset:
+            return frozenset(self.members(source))
+        if kind is slice:
+            return slice(part("start"), part("stop"), part("step"))
+        if kind is MethodType:
+            return MethodType(part("__func__"), part("__self__"))
+        if kind is BuiltinFunctionType:
+            return getattr(part("__self__"), part("__name__"))
+        if kind is functools.partial:
+            return functools.partial(part("func"), *part("args"), **part("keywords"))
+        if issubclass(kind, _native.Dispatcher) and hasattr(value, "__wrapped__"):
+            return part("__wrapped__")
+        if kind is _LRU_CACHE:
+            # The real cache would come to hold traced values.
+            return functools.lru_cache(**value.cache_parameters())(part("__wrapped__"))
+        return MISSING
+
+    def _capture_set(self, source: Source) -> set[Any]:
+        original = frozenset(self.members(source))
+        copy = source.value.copy()
+
+        def changes() -> Iterator[Change]:
+            if copy != original:
+                yield set.difference_update, copy, tuple(original - copy)
+                yield set.update, copy, tuple(copy - original)
+
+        self._mutables.append((source, changes))
+        return self.remember(source, copy)
+
+    def _add_container[T: Container](self, source: Source, container: T) -> T:
+        self._mutables.append((source, container.changes))
+        return self.remember(source, container)
+
+
+class _Thread(threading.local):
+    scope: Scope | None = None
+
+
+thread = _Thread()
+
+
+def current_scope() -> Scope:
+    if thread.scope is None:
+        raise escaped()
+    return thread.scope

@@ -1,0 +1,125 @@
+"""Traces one call of a function into a module and the program that calls it."""
+
+import gc
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+from downhaul import _native
+from downhaul._native import StepKind, Treatment
+from downhaul.errors import UnsupportedError
+from downhaul.tracing import results
+from downhaul.tracing.capture import functions, libraries
+from downhaul.tracing.capture.calls import call
+from downhaul.tracing.capture.front_end import FrontEnd
+from downhaul.tracing.capture.inputs import Overlaps
+from downhaul.tracing.capture.outputs import Outputs
+from downhaul.tracing.capture.program import Program, Slots, Source
+from downhaul.tracing.capture.scope import Scope, thread
+from downhaul.tracing.results import TracedModule
+from downhaul.tracing.sizes import element_count
+from downhaul.tracing.trace import Trace
+
+# Past this many elements in all, a call runs long enough to repay giving up the GIL.
+_MANY_ELEMENTS = 1 << 13
+
+_treatments: dict[str | None, Treatment] = {}
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # The positions and names of the arguments whose numbers are constants.
+    static: Collection[int | str] = ()
+
+
+class TracedCall(NamedTuple):
+    module: TracedModule
+    program: Program
+
+
+def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
+    """Changes nothing that the function can reach, whether it succeeds or not."""
+    result, overlaps = _trace(front_end, traced, {})
+    if overlaps:
+        result, found = _trace(front_end, traced, overlaps)
+        if found != overlaps:
+            raise UnsupportedError("the function acts differently when its arguments overlap")
+    return result
+
+
+def _trace(front_end: FrontEnd, traced: Call, overlaps: Overlaps) -> tuple[TracedCall, Overlaps]:
+    scope = Scope(front_end, overlaps, call)
+    with _current(scope), Trace(_refuse_array):
+        returned = _run(scope, traced)
+        outputs = Outputs(scope, returned)
+        found = scope.inputs.guard_overlaps()
+        module = results.finish([each.array for each in outputs.traced])
+
+    slots = Slots()
+    shapes = [each.shape for each in module.inputs] + [shape for shape, _ in module.blocks]
+    program = Program(
+        guards=scope.guards.numbered(slots),
+        prologue=scope.prologue.numbered(slots),
+        inputs=tuple((slots[source], offset) for source, offset in scope.inputs.addresses),
+        results=tuple((dtype, shape) for shape, dtype in module.blocks),
+        epilogue=outputs.numbered(module, slots),
+        returned=slots[outputs.returned],
+        releases_gil=sum(map(element_count, shapes)) >= _MANY_ELEMENTS,
+    )
+    return TracedCall(module, program), found
+
+
+def _run(scope: Scope, traced: Call) -> Any:
+    count, keywords = len(traced.args), tuple(traced.kwargs)
+    signature = f"there are {count} positional arguments and the keywords {keywords}"
+    scope.guards.guard(StepKind.GUARD_SIGNATURE, None, (count, keywords), signature)
+    names = [*positional_names(traced.function, count), *keywords]
+    values = []
+    for index, value in enumerate((*traced.args, *traced.kwargs.values())):
+        is_static = names[index] in traced.static or (index < count and index in traced.static)
+        source = Source(names[index], value, is_static)
+        values.append(scope.capture(scope.guards.load(source, StepKind.ARGUMENT, (), index)))
+
+    name = getattr(traced.function, "__name__", "the function")
+    function = scope.capture(scope.guards.constant(traced.function, name))
+    kwargs = dict(zip(keywords, values[count:], strict=True))
+    start = partial(call, function, *values[:count], **kwargs)
+    enter = partial(functions.enter, scope)
+    returned = _native.run_redirected(_treatments, libraries.treatment, enter, start)
+    if scope.swallowed is not None:
+        raise scope.swallowed
+    return returned
+
+
+def positional_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # some functions written in C have no signature
+        parameters = []
+    names = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+    return [*names[:count], *(f"args[{index}]" for index in range(count - len(names)))]
+
+
+@contextmanager
+def _current(scope: Scope) -> Iterator[None]:
+    # A collection would run unrelated finalizers as part of the trace.
+    outer, was_collecting = thread.scope, gc.isenabled()
+    thread.scope = scope
+    gc.disable()
+    try:
+        yield
+    finally:
+        thread.scope = outer
+        if was_collecting:
+            gc.enable()
+
+
+def _refuse_array(array: object) -> NoReturn:
+    raise UnsupportedError(
+        "this array was reached through code that is not traced, so a change to it would go "
+        "unnoticed; pass it as an argument"
+    )
