@@ -1,6 +1,6 @@
 # Compiled once, and linked against a different copy of MLIR by the tools and by the Python module.
 add_library(DownhaulCompiler OBJECT Registration.cpp)
-add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen)
+add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen DownhaulCodegenIncGen)
 target_precompile_headers(DownhaulCompiler PRIVATE
   <downhaul/Dialect/Dialect.h>
   <mlir/Dialect/Arith/IR/Arith.h>

@@ -1,0 +1,20 @@
+#ifndef DOWNHAUL_CODEGEN_COMMON_EXPANDMATH_H
+#define DOWNHAUL_CODEGEN_COMMON_EXPANDMATH_H
+
+namespace mlir {
+class Operation;
+
+namespace dh {
+
+/// Rewrites the common transcendental `math` ops under `root`, on f32 and f64 scalars and 1-D
+/// vectors, into inline arithmetic. The `arith`, `math`, `scf` and `vector` dialects must be
+/// loaded. Other `math` ops stay, as do `sin` and `cos` in a branch taken for huge arguments.
+void expandMath(Operation *root);
+
+/// Registers --dh-expand-math.
+void registerExpandMathPass();
+
+} // namespace dh
+} // namespace mlir
+
+#endif // DOWNHAUL_CODEGEN_COMMON_EXPANDMATH_H
