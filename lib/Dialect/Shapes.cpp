@@ -1,6 +1,7 @@
 #include "Shapes.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/RegionKindInterface.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
@@ -25,7 +26,18 @@ static std::string findExcess(Type type) {
   return {};
 }
 
+/// MLIR lets an op use its own result in a module's body and in an unreachable block, where shape
+/// functions and folds would have no start.
+static LogicalResult verifyPlacement(Operation *op) {
+  Region *region = op->getParentRegion();
+  if (region && (!op->getBlock()->isEntryBlock() || !mayHaveSSADominance(*region)))
+    return op->emitOpError() << "must be in the first block of a function or of a region";
+  return success();
+}
+
 LogicalResult dh::verifyBoundedTypes(Operation *op) {
+  if (failed(verifyPlacement(op)))
+    return failure();
   for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
     for (Type type : types)
       if (std::string excess = findExcess(type); !excess.empty())

@@ -315,3 +315,18 @@ func.func @region_is_isolated(%x: tensor<?xf32>) {
 func.func @stray_yield() {
   dh.yield
 }
+
+// -----
+
+// CHECK: error: 'dh.reshape' op must be in the first block of a function or of a region
+%0 = dh.reshape %0 to [2] : tensor<2xf32> -> tensor<2xf32>
+
+// -----
+
+// CHECK: error: 'dh.neg' op must be in the first block of a function or of a region
+func.func @unreachable_cycle() {
+  return
+^unreachable:
+  %0 = dh.neg %0 : tensor<2xf32>
+  return
+}
