@@ -18,6 +18,11 @@ from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
 
 _CONSTANTS = (np.dtype, np.ufunc, np.finfo, np.iinfo, np.generic, type(np.s_))
+_CONVERSIONS: dict[type, tuple[Callable[[Any], Any], ...]] = {
+    TracedArray: (),
+    TracedScalar: (_native.to_scalar,),
+    TracedNumber: (np.ndarray.item,),
+}
 _DLPACK_CPU = 1
 
 
@@ -40,21 +45,17 @@ class NumPyFrontEnd:
     ) -> Callable[..., Any] | None:
         if draws.makes_or_seeds_generator(function):
             return partial(draws.call_for_effect, scope, function)
-        if any(isinstance(argument, Traced) for argument in args) and (
-            conversion := python_math.lookup(function)
-        ):
+        if (conversion := python_math.lookup(function)) and any(map(self.traced, args)):
             return conversion
         return boundary.lookup(function)
 
-    def traced(self, value: object) -> front_end.Traced | None:
-        if not isinstance(value, Traced):
+    def traced(self, value: Any) -> front_end.Traced | None:
+        if type(value) not in _CONVERSIONS:
             return None
-        conversions: dict[type, tuple[Callable[[Any], Any], ...]] = {
-            TracedArray: (),
-            TracedScalar: (_native.to_scalar,),
-            TracedNumber: (np.ndarray.item,),
-        }
-        return front_end.Traced(value._as_array(), conversions[type(value)])
+        return front_end.Traced(value._as_array(), _CONVERSIONS[type(value)])
+
+    def specialize(self, value: Traced) -> Any:
+        return value._value("a key")
 
 
 def _array(scope: Scope, source: Source) -> TracedArray:

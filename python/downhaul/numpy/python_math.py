@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from downhaul.numpy import registry
-from downhaul.numpy.operands import to_array
+from downhaul.numpy.array import TracedNumber
+from downhaul.numpy.operands import to_array, to_tensor
 from downhaul.numpy.operators import to_number
 from downhaul.tracing import primitives
+from downhaul.tracing.sizes import FLOAT64
+from downhaul.tracing.tensor import apply
 
 _REAL = {
     math.sqrt: np.sqrt,
@@ -84,6 +87,10 @@ def _real(function: Any, ufunc: np.ufunc, *operands: Any) -> Any:
     return to_number(result)
 
 
+def _erf(operand: Any) -> Any:
+    return TracedNumber(apply("erf", to_tensor(to_number(operand, float), FLOAT64)))
+
+
 def _rounded(ufunc: np.ufunc, operand: Any) -> Any:
     return to_number(_apply(ufunc, operand) if operand.dtype.kind == "f" else operand, int)
 
@@ -94,6 +101,7 @@ def _tested(ufunc: np.ufunc, operand: Any) -> Any:
 
 def _implementations() -> dict[int, Callable[..., Any]]:
     traced: dict[Any, Callable[..., Any]] = {
+        math.erf: _erf,
         **{function: partial(_real, function, ufunc) for function, ufunc in _REAL.items()},
         **{function: partial(_rounded, ufunc) for function, ufunc in _ROUNDING.items()},
         **{function: partial(_tested, ufunc) for function, ufunc in _TESTS.items()},

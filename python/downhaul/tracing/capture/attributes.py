@@ -42,6 +42,8 @@ def load(scope: Scope, owner: Any, name: str) -> Any:
         return _load_from_class(scope, owner, name)
     if kind is super:
         return _load_from_super(scope, owner, name)
+    if issubclass(kind, enum.Enum) and (name == "value" or name in vars(owner)):
+        return _load_from_fixture(scope, owner, name, f"{kind.__name__}.{owner._name_}")
     if not _is_followed(scope, owner):
         return getattr(owner, name)
     kind = class_of(owner)
@@ -253,12 +255,17 @@ def _bind_to_class(found: Any, kind: type) -> Any:
     return type(found).__get__(found, None, kind) if hasattr(type(found), "__get__") else found
 
 
+def _load_from_fixture(scope: Scope, owner: Any, name: str, owner_name: str) -> Any:
+    """An attribute that is never rebound, though what it holds may change."""
+    value = getattr(owner, name)
+    if scope.is_constant(value):
+        return value
+    return scope.capture(scope.guards.constant(value, f"{owner_name}.{name}"))
+
+
 def _load_from_module(scope: Scope, module: ModuleType, name: str) -> Any:
     if libraries.has_constant_attributes(module):
-        value = getattr(module, name)
-        if scope.is_constant(value) or libraries.package_of(module.__name__) == "downhaul":
-            return value
-        return scope.capture(scope.guards.constant(value, f"{module.__name__}.{name}"))
+        return _load_from_fixture(scope, module, name, module.__name__)
     variables = scope.module_namespace(vars(module))
     if name == "__dict__":
         return variables

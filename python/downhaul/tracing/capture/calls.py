@@ -16,7 +16,7 @@ from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, user_frame
 from downhaul.tracing.capture import attributes, libraries
 from downhaul.tracing.capture.containers import Container, plain
-from downhaul.tracing.capture.numbers import Number
+from downhaul.tracing.capture.numbers import is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.scope import Scope, current_scope
 
@@ -61,7 +61,11 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
             "call it outside the compiled function and pass its result in"
         )
 
-    if type(function) in attributes.NATIVE_METHODS and args and isinstance(args[0], Container):
+    if (
+        type(function) in attributes.NATIVE_METHODS
+        and args
+        and issubclass(type(args[0]), Container)
+    ):
         function, args = getattr(args[0], function.__name__), args[1:]
     elif type(function) is operator.attrgetter:
         return _get_attributes(scope, function, *args)
@@ -72,7 +76,7 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
         args = map(plain, args)
     elif package in libraries.OUTPUT_MODULES or function is print:
         # Shown once, so not worth a new trace for each value.
-        args = (x.source.value if isinstance(x, Number) else x for x in args)
+        args = (x.source.value if is_number(x) else x for x in args)
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):
@@ -88,13 +92,22 @@ def _is_sort(function: object) -> bool:
     return getattr(function, "__name__", "") in ("sort", "merge", "nlargest", "nsmallest")
 
 
-def _routed(value: Any) -> Any:
+class Routed:
     """A function that comes back through `call` when C code calls it."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call(self.function, *args, **kwargs)
+
+
+def _routed(value: Any) -> Any:
     kind = type(value)
     is_native_callable = callable(value) and not (
         kind is Opaque or libraries.is_user_class(kind) or libraries.is_user_function(value)
     )
-    return functools.partial(call, value) if is_native_callable else value
+    return Routed(value) if is_native_callable else value
 
 
 def _get_attributes(scope: Scope, getter: Any, owner: Any) -> Any:

@@ -61,7 +61,7 @@ class Container:
 
 
 def plain(value: Any) -> Any:
-    return value.plain() if isinstance(value, Container) else value
+    return value.plain() if issubclass(type(value), Container) else value
 
 
 class CapturedDict(Container, MutableMapping[Any, Any]):

@@ -32,3 +32,6 @@ class FrontEnd(Protocol):
         """What to call in place of one of the library's functions, or of one given traced data."""
 
     def traced(self, value: object) -> Traced | None: ...
+
+    def specialize(self, value: Any) -> Any:
+        """The value of a traced scalar, guarded. An error if it is known only at run time."""

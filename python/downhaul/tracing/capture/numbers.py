@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -140,3 +140,8 @@ class Integer(Number):
 
     __slots__ = ()
     __index__ = _of_value(int)
+
+
+def is_number(value: object) -> TypeGuard[Number]:
+    # `isinstance` would ask the user's objects for their `__class__`, which may run their code.
+    return type(value) in (Number, Integer)

@@ -11,6 +11,7 @@ from downhaul._native import MISSING, StepKind
 from downhaul.errors import UnsupportedError
 from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.attributes import class_of, slot_names
+from downhaul.tracing.capture.calls import Routed
 from downhaul.tracing.capture.front_end import Traced
 from downhaul.tracing.capture.program import MAX_NESTING, Phase, Slots, Source, too_deep
 from downhaul.tracing.capture.scope import Scope
@@ -58,6 +59,8 @@ class Builder:
             return self.call(_native.make_dict, (part for item in value.items() for part in item))
         if kind in (set, frozenset):
             return self.call(kind, [tuple(value)])
+        if kind is Routed:
+            return self.build(value.function)
         if kind is slice:
             return self.call(slice, [value.start, value.stop, value.step])
         if kind is MethodType:

@@ -10,7 +10,7 @@ from downhaul._native import MISSING, StepKind
 from downhaul.errors import UnsupportedError
 from downhaul.tracing.sizes import DType, Shape
 
-MAX_STEPS = 1_000_000
+MAX_STEPS = 500_000
 MAX_NESTING = 100
 _LONGEST_NAME = 120
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
-import io
 import logging
 import operator
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
@@ -27,7 +27,7 @@ from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.containers import CONTAINERS, CapturedDict, Change, Container
 from downhaul.tracing.capture.front_end import FrontEnd
 from downhaul.tracing.capture.inputs import Inputs, Overlaps
-from downhaul.tracing.capture.numbers import Integer, Number
+from downhaul.tracing.capture.numbers import Integer, Number, is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.program import MAX_NESTING, Guards, Phase, Source, too_deep
 
@@ -38,7 +38,7 @@ _LITERALS = (complex, range, Fraction, Decimal, PurePath, date, timedelta)
 # Guarded by identity: they are immutable, or their state is captured apart or shows in no result.
 _FIXTURES = (
     *(type, ModuleType, enum.Enum, re.Pattern, type(...), type(NotImplemented)),
-    *(operator.attrgetter, operator.itemgetter, logging.Logger, io.TextIOWrapper),
+    *(operator.attrgetter, operator.itemgetter, logging.Logger),
 )
 _HOST_NUMBERS = (Number, int, float, complex, Fraction, Decimal, np.number, np.bool_)
 _LRU_CACHE = type(functools.cache(len))
@@ -103,7 +103,7 @@ class Scope:
         return stand_in
 
     def source_of(self, stand_in: object) -> Source | None:
-        if isinstance(stand_in, Number):
+        if is_number(stand_in):
             return stand_in.source
         return self._sources[id(stand_in)][0] if id(stand_in) in self._sources else None
 
@@ -111,6 +111,8 @@ class Scope:
         """Whether the same object will do for every call."""
         kind = type(value)
         if kind in ATOMS or kind is object or issubclass(kind, _LITERALS + _FIXTURES):
+            return True
+        if value is sys.stdout or value is sys.stderr:
             return True
         if kind is BuiltinFunctionType:
             return value.__self__ is None or isinstance(value.__self__, ModuleType | type)
@@ -127,10 +129,10 @@ class Scope:
 
     def compute(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Applies a pure function to numbers, now and at each call."""
-        numbers = [operand for operand in operands if isinstance(operand, Number)]
+        numbers = [operand for operand in operands if is_number(operand)]
         if all(number.is_specialized for number in numbers):
-            return function(*(x.source.value if isinstance(x, Number) else x for x in operands))
-        sources = [x.source if isinstance(x, Number) else self.guards.constant(x) for x in operands]
+            return function(*(x.source.value if is_number(x) else x for x in operands))
+        sources = [x.source if is_number(x) else self.guards.constant(x) for x in operands]
         name = f"{function.__name__}({', '.join(x.name or repr(x.value) for x in sources)})"
         return self.capture(self.guards.computed(name, function, *sources))
 
@@ -138,9 +140,11 @@ class Scope:
         """A key for a real dict. The trace then holds only for this key."""
         if type(key) in ATOMS:
             return key
-        if isinstance(key, Number):
+        if is_number(key):
             return key.specialize()
-        if isinstance(key, tuple):
+        if self.front_end.traced(key):
+            return self.front_end.specialize(key)
+        if issubclass(type(key), tuple):
             return tuple.__new__(type(key), map(self.as_key, key))
         if source := self.source_of(key):
             self.guards.same_value(source)
