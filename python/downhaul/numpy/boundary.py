@@ -1,22 +1,15 @@
-"""Where NumPy values enter and leave a trace, and which calls inside it are traced."""
+"""Which calls inside a trace are NumPy's, and what takes their place."""
 
-from collections.abc import Sequence
 from functools import partial
 from types import BuiltinMethodType, MethodDescriptorType, MethodType, MethodWrapperType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from downhaul.numpy import registry
-from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.creation import cast_to_scalar_type
-from downhaul.numpy.operands import to_dtype, to_traced
+from downhaul.numpy.operands import to_traced
 from downhaul.numpy.registry import Implementation
-from downhaul.tracing import results
-from downhaul.tracing.layout import Strides, dense_strides
-from downhaul.tracing.results import TracedModule
-from downhaul.tracing.sizes import DType, Shape, Size, is_empty
-from downhaul.tracing.storage import Array
 
 # These neither read an array's contents nor make an array.
 _HARMLESS = (
@@ -37,47 +30,6 @@ _HARMLESS = (
     np.lib.array_utils.normalize_axis_tuple,
 )
 _HARMLESS_OWNERS = (np.dtype, np.errstate, np.finfo, np.generic, np.iinfo, np.ndindex)
-
-
-class Window(NamedTuple):
-    """An argument that lies inside a flat one."""
-
-    offset: int
-    shape: Shape
-    strides: Strides
-    writeable: bool
-
-
-def array_input(
-    name: str, shape: Shape, dtype: DType, strides: Strides | None = None, writeable: bool = True
-) -> TracedArray:
-    """Appends an input that is an ndarray, row-major unless strides are given."""
-    strides = dense_strides(shape) if strides is None else strides
-    return TracedArray(Array.input(name, shape, to_dtype(dtype), strides, writeable))
-
-
-def scalar_input(name: str, dtype: DType, *, is_python: bool = False) -> TracedScalar:
-    """Appends an input that is a NumPy scalar, or a Python number that is never guarded."""
-    tensor = Array.input(name, (), to_dtype(dtype), (), False).read()
-    return TracedNumber(tensor) if is_python else TracedScalar(tensor)
-
-
-def overlapping_inputs(
-    name: str, size: Size, dtype: DType, windows: Sequence[Window]
-) -> list[TracedArray]:
-    """Appends one flat input, and gives the arrays that lie in it."""
-    base = Array.input(name, (size,), to_dtype(dtype), (1,), True)
-    return [
-        TracedArray(
-            base.strided(0 if is_empty(shape) else offset, shape, strides).with_access(flag)
-        )
-        for offset, shape, strides, flag in windows
-    ]
-
-
-def finish(values: Sequence[Traced]) -> TracedModule:
-    """Ends the current trace's function, with these results."""
-    return results.finish([value._as_array() for value in values])
 
 
 def lookup(target: Any) -> Implementation | None:

@@ -17,6 +17,7 @@ from downhaul.numpy.array import (
 from downhaul.numpy.operands import (
     broadcast_shape,
     check_cast,
+    converts_itself,
     fitted,
     number_type,
     result_type,
@@ -240,7 +241,7 @@ def array(
     ndmin: Any = 0,
 ) -> TracedArray:
     kind = None if dtype is None else to_dtype(dtype)
-    is_array = isinstance(object, np.ndarray)
+    is_array = isinstance(object, np.ndarray) or converts_itself(object)
     result = to_traced(object) if is_array else TracedArray(to_array(object, kind))
     source = result._array
     fits = (kind is None or kind == source.dtype) and (

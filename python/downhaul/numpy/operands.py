@@ -67,7 +67,18 @@ def to_traced(value: Any) -> TracedArray:
     if issubclass(type(value), np.ndarray):
         captured: TracedArray = current_trace().capture(value)
         return captured
+    if converts_itself(value):
+        converted = value.__array__()
+        if not isinstance(converted, np.ndarray):
+            raise ValueError(f"{value.__class__.__name__}.__array__ does not give an array")
+        return to_traced(converted)
     return TracedArray(to_array(value))
+
+
+def converts_itself(value: Any) -> bool:
+    """Whether NumPy would call a user's `__array__` method."""
+    is_known = isinstance(value, Traced | RuntimeNumber | np.generic | np.ndarray)
+    return not is_known and hasattr(value.__class__, "__array__")
 
 
 def to_array(value: Any, dtype: DType | None = None) -> Array:
@@ -79,7 +90,7 @@ def to_array(value: Any, dtype: DType | None = None) -> Array:
     if kind is TracedArray or kind is TracedScalar:
         traced: Traced = value
         return traced._as_array()
-    if issubclass(kind, np.ndarray):
+    if issubclass(kind, np.ndarray) or converts_itself(value):
         return to_traced(value)._array
     return Array.holding(_nest_tensor(value, dtype, 0))
 
@@ -119,7 +130,7 @@ def _nest_tensor(value: Any, dtype: DType | None, nesting: int) -> Tensor:
         return constant(data)
     if python_type := number_type(value):
         return to_tensor(value, to_dtype(python_type) if dtype is None else dtype)
-    if isinstance(value, Traced | np.ndarray):
+    if isinstance(value, Traced | np.ndarray) or converts_itself(value):
         contents = to_array(value).read()
         return contents if dtype is None else convert(contents, dtype)
     if not isinstance(value, Sequence):

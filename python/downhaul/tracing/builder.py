@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from mlir import ir
+from mlir.dialects._ods_common import _cext
 
 from downhaul import _native
 from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
@@ -24,6 +25,7 @@ _CACHE_SIZE = 4096
 @cache
 def context() -> ir.Context:
     """The MLIR context of all traces."""
+    _cext.globals.append_dialect_search_prefix(__package__)
     result = ir.Context()
     _native.register_dialects(result)
     result.get_dialect_descriptor("dh")
