@@ -1,5 +1,11 @@
-# Compiled once, and linked against a different copy of MLIR by the tools and by the Python module.
-add_library(DownhaulCompiler OBJECT Registration.cpp)
+# The tools and the Python module each supply a different copy of MLIR, and must link it *before*
+# this library. MLIR names a trait by a string that GCC and clang spell differently, so the two
+# agree on traits only if the dynamic linker finds MLIR's definitions first.
+add_library(DownhaulCompiler SHARED Registration.cpp)
+if(SKBUILD)
+  install(TARGETS DownhaulCompiler LIBRARY DESTINATION downhaul)
+endif()
+set_target_properties(DownhaulCompiler PROPERTIES DEFINE_SYMBOL "")
 add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen DownhaulCodegenIncGen)
 target_precompile_headers(DownhaulCompiler PRIVATE
   <downhaul/Dialect/Dialect.h>

@@ -9,9 +9,10 @@ find_library(MLIR_PYTHON_CAPI MLIRPythonCAPI REQUIRED HINTS ${Python_SITEARCH}/m
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS Jit.cpp Module.cpp
   Cache.cpp Dispatcher.cpp Entry.cpp FrameHook.cpp Primitives.cpp Step.cpp)
 target_link_libraries(_native PRIVATE
-  DownhaulCompiler DownhaulRuntime Python::NumPy ${MLIR_PYTHON_CAPI} LLVM)
+  ${MLIR_PYTHON_CAPI} LLVM DownhaulCompiler DownhaulRuntime Python::NumPy)
 
 if(SKBUILD)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS _native LIBRARY DESTINATION downhaul)
 else()
   set_target_properties(_native PROPERTIES

@@ -25,7 +25,7 @@ public:
 /// Receives the name and text of each stage of a compilation.
 using StageListener = std::function<void(const std::string &name, const std::string &text)>;
 
-/// Runs `--dh-cpu-pipeline` on a module, which it consumes, then compiles and loads the result.
+/// Runs `--dh-cpu-pipeline` on a module, in place, then compiles and loads the result.
 /// On failure, returns null with the diagnostics in `errors`. Making the text of the stages
 /// costs time, so `listener` is usually empty.
 std::shared_ptr<LoadedCode> compileForHost(mlir::Operation *module, const StageListener &listener,

@@ -1,0 +1,30 @@
+target_sources(DownhaulCompiler PRIVATE
+  Common/Expr.cpp
+  Common/Fuse.cpp
+  Common/Grouping.cpp
+  Common/HostBuilder.cpp
+  Common/KernelOps.cpp
+  Common/Layout.cpp
+  Common/LowerElements.cpp
+  Common/LowerReductions.cpp
+  Common/LowerUpdates.cpp
+  Common/Lowering.cpp
+  Common/Outlining.cpp
+  Common/PlanMemory.cpp
+  Common/ScalarFunctions.cpp
+  Common/SizeExpr.cpp
+  Common/Stage.cpp
+  Common/Storing.cpp
+  CPU/Emitter.cpp
+  CPU/Host.cpp
+  CPU/Kernel.cpp
+  CPU/LoopBody.cpp
+  CPU/LoopNest.cpp
+  CPU/Matmul.cpp
+  CPU/Objects.cpp
+  CPU/Pipeline.cpp
+  CPU/Plan.cpp
+  CPU/Schedule.cpp
+  CPU/ToLLVM.cpp)
+
+add_subdirectory(Common/Math)

@@ -51,7 +51,9 @@ void unlink(Block *&head, Block *block) {
 
 /// There are eight sizes to each power of two, so that at most an eighth is wasted.
 int sizeShift(int64_t bytes) { return 60 - __builtin_clzll(bytes); }
-int64_t roundSize(int64_t bytes) { return ((bytes - 1) | ((int64_t{1} << sizeShift(bytes)) - 1)) + 1; }
+int64_t roundSize(int64_t bytes) {
+  return ((bytes - 1) | ((int64_t{1} << sizeShift(bytes)) - 1)) + 1;
+}
 int sizeClass(int64_t rounded) {
   return 8 * sizeShift(rounded) + static_cast<int>(rounded >> sizeShift(rounded)) - 8;
 }

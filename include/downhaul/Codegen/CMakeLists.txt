@@ -1,0 +1,8 @@
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+mlir_tablegen(Passes.h.inc -gen-pass-decls -name Codegen)
+set(LLVM_TARGET_DEFINITIONS KernelOps.td)
+mlir_tablegen(KernelDialect.h.inc -gen-dialect-decls -dialect=dhk)
+mlir_tablegen(KernelDialect.cpp.inc -gen-dialect-defs -dialect=dhk)
+mlir_tablegen(KernelOps.h.inc -gen-op-decls)
+mlir_tablegen(KernelOps.cpp.inc -gen-op-defs)
+add_public_tablegen_target(DownhaulCodegenIncGen)

@@ -1,0 +1,170 @@
+#ifndef DOWNHAUL_CODEGEN_KERNELOPS_TD
+#define DOWNHAUL_CODEGEN_KERNELOPS_TD
+
+include "downhaul/Dialect/Dialect.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Dhk_Dialect : Dialect {
+  let name = "dhk";
+  let cppNamespace = "::mlir::dhk";
+  let summary = "Fused kernels over flat buffers, and the host code that launches them";
+  let description = [{ What all targets share. It is internal, and may change in any release. }];
+}
+
+class Dhk_Op<string mnemonic, list<Trait> traits = []> : Op<Dhk_Dialect, mnemonic, traits>;
+
+def Dhk_Buffer : MemRefRankOf<[I1, I32, I64, F32, F64], [1]>;
+
+class Dhk_List<string name> {
+  string syntax = "custom<DynamicIndexList>($" # name # ", $static_" # name # ")";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Host code
+//===------------------------------------------------------------------------------------------===//
+
+def Dhk_ArgumentOp : Dhk_Op<"argument"> {
+  let summary = "the memory of an argument, from its first element";
+  let arguments = (ins I64Attr:$position);
+  let results = (outs Dhk_Buffer:$result);
+  let assemblyFormat = "$position attr-dict `:` type($result)";
+}
+
+def Dhk_ExtentOp : Dhk_Op<"extent"> {
+  let summary = "a size or stride of an argument";
+  let arguments = (ins I64Attr:$position, I64Attr:$axis, UnitAttr:$stride);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$position `axis` $axis (`stride` $stride^)? attr-dict";
+}
+
+def Dhk_LiteralOp : Dhk_Op<"literal"> {
+  let summary = "read-only memory that holds a literal";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Dhk_Buffer:$result);
+  let assemblyFormat = "attr-dict $value `->` type($result)";
+}
+
+def Dhk_AllocOp : Dhk_Op<"alloc"> {
+  let summary = "a new buffer of `count` elements";
+  let arguments = (ins Index:$count);
+  let results = (outs Dhk_Buffer:$result);
+  let assemblyFormat = "$count attr-dict `:` type($result)";
+}
+
+def Dhk_FreeOp : Dhk_Op<"free"> {
+  let summary = "frees a buffer";
+  let arguments = (ins Dhk_Buffer:$buffer);
+  let assemblyFormat = "$buffer attr-dict `:` type($buffer)";
+}
+
+def Dhk_PlaceOp : Dhk_Op<"place"> {
+  let summary = "a buffer that starts `offset` bytes into the arena";
+  let arguments = (ins Dhk_Buffer:$arena, I64Attr:$offset);
+  let results = (outs Dhk_Buffer:$result);
+  let assemblyFormat = "$arena `at` $offset attr-dict `:` type($arena) `->` type($result)";
+}
+
+def Dhk_ResultOp : Dhk_Op<"result"> {
+  let summary = "hands a buffer to the caller, with its dynamic sizes";
+  let arguments = (ins I64Attr:$position, Dhk_Buffer:$buffer, Variadic<Index>:$sizes,
+                       DenseI64ArrayAttr:$static_sizes);
+  let assemblyFormat =
+      "$position `=` $buffer " # Dhk_List<"sizes">.syntax # " attr-dict `:` type($buffer)";
+}
+
+def Dhk_CheckOp : Dhk_Op<"check"> {
+  let summary = "ends the call with an error unless a condition holds";
+  let arguments = (ins I1:$condition, StrAttr:$error, StrAttr:$message, Variadic<Index>:$values);
+  let assemblyFormat = "$condition `else` $error `,` $message (`(` $values^ `)`)? attr-dict";
+}
+
+def Dhk_LaunchOp : Dhk_Op<"launch", [AttrSizedOperandSegments]> {
+  let summary = "runs a kernel on buffers, each from an offset, and sizes";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Dhk_Buffer>:$buffers,
+                       Variadic<Index>:$offsets, DenseI64ArrayAttr:$static_offsets,
+                       Variadic<Index>:$sizes);
+  let assemblyFormat = "$kernel `(` $buffers `)` `from` " # Dhk_List<"offsets">.syntax #
+                       " (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($buffers)";
+}
+
+def Dhk_MatmulOp : Dhk_Op<"matmul", [AttrSizedOperandSegments]> {
+  let summary = "a batched matrix product into a row-major buffer";
+  let description = [{
+    `sizes` are `[batch..., m, n, k]`. An operand's layout is its offset, then its strides.
+  }];
+  let arguments = (ins Dhk_Buffer:$lhs, Dhk_Buffer:$rhs, Dhk_Buffer:$product,
+                       Variadic<Index>:$sizes, DenseI64ArrayAttr:$static_sizes,
+                       Variadic<Index>:$lhs_layout, DenseI64ArrayAttr:$static_lhs_layout,
+                       Variadic<Index>:$rhs_layout, DenseI64ArrayAttr:$static_rhs_layout);
+  let assemblyFormat = Dhk_List<"sizes">.syntax # " $product `=` $lhs " #
+      Dhk_List<"lhs_layout">.syntax # " `,` $rhs " # Dhk_List<"rhs_layout">.syntax #
+      " attr-dict `:` type($product) `,` type($lhs) `,` type($rhs)";
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Kernels
+//===------------------------------------------------------------------------------------------===//
+
+def Dhk_KernelOp : Dhk_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+  let summary = "loops that run one after another, row by row";
+  let description = [{
+    The first `shared` axes of all its loops are the same, and one position on them is a row. Rows
+    are independent: a target may take them in any order, on any thread.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$shared);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = "$sym_name `shared` $shared attr-dict-with-keyword $body_region";
+}
+
+def Dhk_ScratchOp : Dhk_Op<"scratch"> {
+  let summary = "a buffer of which each row has its own";
+  let arguments = (ins Variadic<Index>:$count, DenseI64ArrayAttr:$static_count);
+  let results = (outs Dhk_Buffer:$result);
+  let assemblyFormat = Dhk_List<"count">.syntax # " attr-dict `:` type($result)";
+}
+
+def Dhk_LoopOp : Dhk_Op<"loop", [NoTerminator, SingleBlock]> {
+  let summary = "runs scalar code at each position of a box";
+  let description = [{
+    The last `reduced` axes are those that a combining store combines over. In an `ordered` loop,
+    positions that store to one place do so in row-major order.
+  }];
+  let arguments = (ins Variadic<Index>:$sizes, DenseI64ArrayAttr:$static_sizes,
+                       I64Attr:$reduced, UnitAttr:$ordered);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = Dhk_List<"sizes">.syntax #
+      " `reduced` $reduced (`ordered` $ordered^)? attr-dict-with-keyword $body_region";
+}
+
+// A layout `[offset, strides...]` maps the loop's position to an element. `indirect` adds to that.
+defvar Dhk_Layout = (ins Variadic<Index>:$layout, DenseI64ArrayAttr:$static_layout);
+defvar Dhk_Address = "$buffer " # Dhk_List<"layout">.syntax # " (`+` $indirect^)?";
+
+class Dhk_AccessOp<string mnemonic, string scalar> : Dhk_Op<mnemonic, [
+    AttrSizedOperandSegments,
+    TypesMatchWith<"the scalar is an element of the buffer", "buffer", scalar,
+                   "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">]>;
+
+def Dhk_IndexOp : Dhk_Op<"index"> {
+  let summary = "the number that a layout gives at the loop's position";
+  let arguments = Dhk_Layout;
+  let results = (outs I64:$result);
+  let assemblyFormat = Dhk_List<"layout">.syntax # " attr-dict";
+}
+
+def Dhk_LoadOp : Dhk_AccessOp<"load", "result"> {
+  let summary = "reads an element, in a loop or on the host";
+  let arguments = !con((ins Dhk_Buffer:$buffer), Dhk_Layout, (ins Optional<I64>:$indirect));
+  let results = (outs Dh_Element:$result);
+  let assemblyFormat = Dhk_Address # " attr-dict `:` type($buffer)";
+}
+
+def Dhk_StoreOp : Dhk_AccessOp<"store", "value"> {
+  let summary = "writes an element, or the combination of its values over the reduced axes";
+  let arguments = !con((ins Dh_Element:$value, Dhk_Buffer:$buffer), Dhk_Layout,
+                       (ins Optional<I64>:$indirect, OptionalAttr<Dh_Combiner>:$combiner));
+  let assemblyFormat =
+      !strconcat("($combiner^)? $value `to` ", Dhk_Address, " attr-dict `:` type($buffer)");
+}
+
+#endif // DOWNHAUL_CODEGEN_KERNELOPS_TD

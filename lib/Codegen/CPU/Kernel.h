@@ -1,0 +1,36 @@
+// Kernels as functions of the type `DhKernel`, and how to launch each.
+
+#ifndef DOWNHAUL_CODEGEN_CPU_KERNEL_H
+#define DOWNHAUL_CODEGEN_CPU_KERNEL_H
+
+#include "LoopBody.h"
+
+namespace mlir::dh::cpu {
+
+/// The arguments of `dhParallelFor`.
+struct Launch {
+  /// Pointers and integers, one word each.
+  Values words;
+  Int tasks, work, scratchBytes;
+};
+
+void buildKernel(const KernelPlan &plan, LLVM::LLVMFuncOp function);
+Launch prepareKernelLaunch(Emitter &host, const KernelPlan &plan, ValueRange buffers,
+                           ArrayRef<Int> sizes);
+
+/// One operand of a matrix product: its first element, and its strides.
+struct MatmulOperand {
+  Value pointer;
+  SmallVector<Int> strides;
+};
+
+/// Builds the one kernel that serves all products of an element type.
+void buildMatmul(Type element, const Machine &machine, LLVM::LLVMFuncOp function);
+/// `sizes` are [batch..., m, n, k].
+Launch prepareMatmulLaunch(Emitter &host, Type element, const Machine &machine, ArrayRef<Int> sizes,
+                           const MatmulOperand &lhs, const MatmulOperand &rhs, Value product,
+                           Int threads);
+
+} // namespace mlir::dh::cpu
+
+#endif // DOWNHAUL_CODEGEN_CPU_KERNEL_H

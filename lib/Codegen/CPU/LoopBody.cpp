@@ -1,0 +1,158 @@
+#include "LoopBody.h"
+#include "../Common/ScalarFunctions.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::dh::cpu;
+
+/// Square and multiply, over every bit of the exponent.
+static Value buildIntegerPower(Emitter &emitter, Value base, Value exponent) {
+  Type element = getElementTypeOrSelf(base);
+  Value one = emitter.create<arith::ConstantOp>(IntegerAttr::get(element, 1));
+  if (auto vector = dyn_cast<VectorType>(base.getType()))
+    one = emitter.splat(one, vector.getDimSize(0));
+  auto step = [&](Int, ValueRange state) -> Values {
+    Value bit = emitter.create<arith::AndIOp>(state[2], one);
+    Value isSet = emitter.create<arith::CmpIOp>(arith::CmpIPredicate::eq, bit, one);
+    Value factor = emitter.create<arith::SelectOp>(isSet, state[1], one);
+    return {emitter.create<arith::MulIOp>(state[0], factor),
+            emitter.create<arith::MulIOp>(state[1], state[1]),
+            emitter.create<arith::ShRUIOp>(state[2], one)};
+  };
+  return emitter.loop(1, element.getIntOrFloatBitWidth(), 1, {one, base, exponent}, step).front();
+}
+
+SmallVector<Int> Bindings::resolve(ArrayRef<int64_t> statics, ValueRange dynamic) const {
+  SmallVector<Int> numbers;
+  auto next = dynamic.begin();
+  for (int64_t number : statics)
+    numbers.push_back(ShapedType::isDynamic(number) ? sizes.at(*next++) : number);
+  return numbers;
+}
+
+LoopBody::LoopBody(Emitter &emitter, const Bindings &bindings, LoopPlan plan)
+    : position(plan.rank()), emitter(emitter), bindings(bindings), plan(plan) {
+  if (plan.axis)
+    varying = findVaryingOps(plan.loop, *plan.axis);
+  for (auto store : plan.loop.getOps<dhk::StoreOp>())
+    if (store.getCombiner())
+      reductions.push_back(store);
+}
+
+template <typename Op>
+std::pair<Int, Int> LoopBody::locate(Op op, Int rowStride) {
+  SmallVector<Int> layout = bindings.resolve(op.getStaticLayout(), op.getLayout());
+  MutableArrayRef<Int> strides = MutableArrayRef(layout).drop_front();
+  if (!rowStride.is(0))
+    strides[bindings.shared - 1] = rowStride;
+  Int element = 0;
+  for (auto [coordinate, stride] : llvm::zip_equal(position, strides))
+    element = element + coordinate * stride;
+  return {element + layout.front(), plan.axis ? strides[*plan.axis] : 0};
+}
+
+template <typename Op>
+std::pair<Value, Int> LoopBody::address(Op op) {
+  const Bindings::Buffer &buffer = bindings.buffers.at(op.getBuffer());
+  auto [element, stride] = locate(op, buffer.rowStride);
+  if (Value indirect = op.getIndirect(); indirect && !varying.contains(indirect.getDefiningOp()))
+    element = element + Int(emitter, scalars.at(indirect));
+  return {emitter.advance(buffer.pointer, dhk::elementTypeOf(op.getBuffer()), element), stride};
+}
+
+std::pair<Value, Int> LoopBody::targetOf(dhk::StoreOp reduction) { return address(reduction); }
+
+Value LoopBody::buildArithmetic(Operation &op, ValueRange operands, Type type) {
+  if (isa<math::IPowIOp>(op))
+    return buildIntegerPower(emitter, operands[0], operands[1]);
+  Operation *copy = emitter.clone(op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(type);
+  return copy->getResult(0);
+}
+
+void LoopBody::buildUniform() {
+  for (Operation &op : *plan.loop.getBody()) {
+    if (varying.contains(&op))
+      continue;
+    if (auto store = dyn_cast<dhk::StoreOp>(op)) {
+      emitter.store(address(store).first, scalars.at(store.getValue()));
+    } else if (auto load = dyn_cast<dhk::LoadOp>(op)) {
+      scalars[load] = emitter.load(address(load).first, load.getType());
+    } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
+      scalars[index] = emitter.valueOf(locate(index).first);
+    } else {
+      Values operands;
+      for (Value operand : op.getOperands())
+        operands.push_back(scalars.at(operand));
+      scalars[op.getResult(0)] = buildArithmetic(op, operands, op.getResult(0).getType());
+    }
+  }
+}
+
+Value LoopBody::vectorOf(Value scalar, int64_t lanes) {
+  Value &vector = vectors[scalar];
+  if (!vector)
+    vector = emitter.splat(scalars.at(scalar), lanes);
+  return vector;
+}
+
+Value LoopBody::accumulate(dhk::StoreOp reduction, Value accumulator, const Lanes &lanes) {
+  Value term = reduction.getValue();
+  Value combined;
+  auto product = term.getDefiningOp<arith::MulFOp>();
+  if (product && term.hasOneUse() && reduction.getCombiner() == Combiner::add) {
+    Value lhs = vectorOf(product.getLhs(), lanes.count);
+    combined =
+        emitter.create<math::FmaOp>(lhs, vectorOf(product.getRhs(), lanes.count), accumulator);
+  } else {
+    combined =
+        emitCombiner(emitter, *reduction.getCombiner(), vectorOf(term, lanes.count), accumulator);
+  }
+  return lanes.mask ? emitter.create<arith::SelectOp>(lanes.mask, combined, accumulator) : combined;
+}
+
+Values LoopBody::buildVarying(const Lanes &lanes, ValueRange accumulators) {
+  vectors.clear();
+  Values combined;
+  for (Operation &op : *plan.loop.getBody()) {
+    if (!varying.contains(&op))
+      continue;
+    if (auto store = dyn_cast<dhk::StoreOp>(op)) {
+      if (store.getCombiner()) {
+        combined.push_back(accumulate(store, accumulators[combined.size()], lanes));
+        continue;
+      }
+      auto [pointer, stride] = address(store);
+      emitter.store(pointer, vectorOf(store.getValue(), lanes.count), stride, lanes);
+      continue;
+    }
+
+    Value vector;
+    if (auto load = dyn_cast<dhk::LoadOp>(op)) {
+      auto [pointer, stride] = address(load);
+      Value indirect = load.getIndirect();
+      if (indirect && varying.contains(indirect.getDefiningOp())) {
+        Value offsets =
+            emitter.create<arith::AddIOp>(vectors.at(indirect), emitter.steps(stride, lanes.count));
+        vector = emitter.gather(pointer, load.getType(), offsets, lanes);
+      } else {
+        vector = emitter.load(pointer, load.getType(), stride, lanes);
+      }
+    } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
+      auto [first, stride] = locate(index);
+      Value start = emitter.splat(emitter.valueOf(first), lanes.count);
+      vector = emitter.create<arith::AddIOp>(start, emitter.steps(stride, lanes.count));
+    } else {
+      Values operands;
+      for (Value operand : op.getOperands())
+        operands.push_back(vectorOf(operand, lanes.count));
+      vector =
+          buildArithmetic(op, operands, VectorType::get(lanes.count, op.getResult(0).getType()));
+    }
+    vectors[op.getResult(0)] = vector;
+  }
+  return combined;
+}

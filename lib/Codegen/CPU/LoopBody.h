@@ -1,0 +1,62 @@
+#ifndef DOWNHAUL_CODEGEN_CPU_LOOPBODY_H
+#define DOWNHAUL_CODEGEN_CPU_LOOPBODY_H
+
+#include "Emitter.h"
+#include "Plan.h"
+
+namespace mlir::dh::cpu {
+
+/// What a kernel's sizes and buffers are in the function being built.
+struct Bindings {
+  struct Buffer {
+    Value pointer;
+    /// For scratch, the distance between adjacent rows.
+    Int rowStride = 0;
+  };
+
+  DenseMap<Value, Int> sizes;
+  DenseMap<Value, Buffer> buffers;
+  unsigned shared = 0;
+
+  SmallVector<Int> resolve(ArrayRef<int64_t> statics, ValueRange dynamic) const;
+};
+
+/// Builds a loop's scalar code at one position, as vectors along the planned axis.
+class LoopBody {
+public:
+  LoopBody(Emitter &emitter, const Bindings &bindings, LoopPlan plan);
+
+  /// The position on each axis, which the schedule sets.
+  SmallVector<Int> position;
+  /// The stores that combine, in the order of the accumulators.
+  SmallVector<dhk::StoreOp> reductions;
+
+  /// Builds what does not change along the vector axis. With no such axis, that is everything.
+  void buildUniform();
+  /// Builds the rest, and returns the accumulators with this position's values combined in.
+  Values buildVarying(const Lanes &lanes, ValueRange accumulators);
+
+  /// Where a reduction's result for the current position goes, and its stride on the vector axis.
+  std::pair<Value, Int> targetOf(dhk::StoreOp reduction);
+
+private:
+  /// The element at the current position, and the distance to the next lane's.
+  template <typename Op>
+  std::pair<Int, Int> locate(Op op, Int rowStride = 0);
+  template <typename Op>
+  std::pair<Value, Int> address(Op op);
+  Value vectorOf(Value scalar, int64_t lanes);
+  Value accumulate(dhk::StoreOp reduction, Value accumulator, const Lanes &lanes);
+  Value buildArithmetic(Operation &op, ValueRange operands, Type type);
+
+  Emitter &emitter;
+  const Bindings &bindings;
+  LoopPlan plan;
+  DenseSet<Operation *> varying;
+  DenseMap<Value, Value> scalars;
+  DenseMap<Value, Value> vectors;
+};
+
+} // namespace mlir::dh::cpu
+
+#endif // DOWNHAUL_CODEGEN_CPU_LOOPBODY_H

@@ -1,0 +1,48 @@
+// The choices that make a kernel fast on a CPU: what to vectorise, and how to cut it into tasks.
+
+#ifndef DOWNHAUL_CODEGEN_CPU_PLAN_H
+#define DOWNHAUL_CODEGEN_CPU_PLAN_H
+
+#include "downhaul/Codegen/KernelOps.h"
+
+namespace mlir::dh::cpu {
+
+struct Machine {
+  int64_t vectorBytes;
+  int64_t vectorRegisters;
+
+  static Machine host();
+};
+
+struct LoopPlan {
+  dhk::LoopOp loop;
+  /// The axis along which vectors run, if any.
+  std::optional<unsigned> axis;
+  /// The elements in one register.
+  int64_t lanes = 1;
+  /// How many registers' worth one step takes, to hide latency.
+  int64_t unroll = 1;
+  /// Rough cycles for each position.
+  double cost = 1;
+
+  unsigned rank() { return loop.getStaticSizes().size(); }
+  unsigned firstReduced() { return rank() - loop.getReduced(); }
+};
+
+/// A task is `granule` rows, adjacent on the last shared axis.
+struct KernelPlan {
+  dhk::KernelOp kernel;
+  SmallVector<LoopPlan> loops;
+  int64_t granule = 1;
+  /// The most rows that one loop takes before the next does; 0 for no limit.
+  int64_t block = 0;
+};
+
+KernelPlan planKernel(dhk::KernelOp kernel, const Machine &machine);
+
+/// The scalar ops of a loop whose value changes along an axis.
+DenseSet<Operation *> findVaryingOps(dhk::LoopOp loop, unsigned axis);
+
+} // namespace mlir::dh::cpu
+
+#endif // DOWNHAUL_CODEGEN_CPU_PLAN_H

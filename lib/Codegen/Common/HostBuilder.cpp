@@ -1,0 +1,98 @@
+#include "HostBuilder.h"
+
+#include "downhaul/Codegen/KernelOps.h"
+
+using namespace mlir;
+using namespace mlir::dh;
+using arith::CmpIPredicate;
+
+MixedSizes::MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeExpr &)> valueOf) {
+  for (const SizeExpr &size : sizes) {
+    statics.push_back(size.getStatic().value_or(ShapedType::kDynamic));
+    if (!size.isStatic())
+      dynamic.push_back(valueOf(size));
+  }
+}
+
+SizeExpr HostBuilder::symbolFor(Value value, bool nonNegative) {
+  symbols.push_back(value);
+  return SizeExpr(SizeSymbol{static_cast<unsigned>(symbols.size() - 1), nonNegative});
+}
+
+Value HostBuilder::valueOf(const SizeExpr &size) {
+  // Launches are inserted among earlier ops, so a value may have been computed too late.
+  auto known = computed.find(size);
+  if (known != computed.end() &&
+      (getInsertionPoint() == getBlock()->end() ||
+       known->second.getDefiningOp()->isBeforeInBlock(&*getInsertionPoint())))
+    return known->second;
+
+  Value sum;
+  auto add = [&](Value term) { sum = sum ? create<arith::AddIOp>(sum, term) : term; };
+  for (const auto &[factors, coefficient] : size.getTerms()) {
+    Value term = coefficient == 1 ? Value() : valueOf(coefficient);
+    for (SizeSymbol factor : factors)
+      term = term ? create<arith::MulIOp>(term, symbols[factor.id]) : symbols[factor.id];
+    add(term);
+  }
+  if (!sum || size.getConstantTerm() != 0)
+    add(create<arith::ConstantIndexOp>(size.getConstantTerm()));
+  computed[size] = sum;
+  return sum;
+}
+
+MixedSizes HostBuilder::mixed(ArrayRef<SizeExpr> sizes) {
+  return {sizes, [&](const SizeExpr &size) { return valueOf(size); }};
+}
+
+SizeExpr HostBuilder::divide(const SizeExpr &size, int64_t divisor) {
+  if (std::optional<int64_t> known = size.getStatic())
+    return *known / divisor;
+  Value dividend = valueOf(size);
+  return symbolFor(create<arith::DivUIOp>(dividend, valueOf(divisor)), /*nonNegative=*/true);
+}
+
+Value HostBuilder::allocate(Type element, const SizeExpr &count) {
+  return create<dhk::AllocOp>(MemRefType::get({ShapedType::kDynamic}, element), valueOf(count));
+}
+
+Value HostBuilder::compare(CmpIPredicate predicate, const SizeExpr &lhs, const SizeExpr &rhs) {
+  Value left = valueOf(lhs);
+  return create<arith::CmpIOp>(predicate, left, valueOf(rhs));
+}
+
+SizeExpr HostBuilder::unify(const SizeExpr &lhs, const SizeExpr &rhs) {
+  if (lhs != rhs && knownZero.insert(lhs - rhs).second) {
+    Value equal = compare(CmpIPredicate::eq, lhs, rhs);
+    create<dhk::CheckOp>(equal, "ValueError", "sizes that must be equal differ: {} != {}",
+                         ValueRange{valueOf(lhs), valueOf(rhs)});
+  }
+  return rhs.isStatic() && !lhs.isStatic() ? rhs : lhs;
+}
+
+Sizes HostBuilder::unify(ArrayRef<SizeExpr> lhs, ArrayRef<SizeExpr> rhs) {
+  Sizes unified;
+  for (auto [left, right] : llvm::zip_equal(lhs, rhs))
+    unified.push_back(unify(left, right));
+  return unified;
+}
+
+void HostBuilder::requireSize(const SizeExpr &size) {
+  if (isAtMost(0, size))
+    return;
+  Value valid = compare(CmpIPredicate::sge, size, 0);
+  create<dhk::CheckOp>(valid, "ValueError", "a size cannot be negative: {}", valueOf(size));
+}
+
+void HostBuilder::requireInRange(const SizeExpr &index, const SizeExpr &size,
+                                 const SizeExpr &users) {
+  bool inRange = isAtMost(0, index) && isAtMost(index + 1, size);
+  bool isWhole = users == size && (index == 0 || index + 1 == size);
+  if (inRange || isWhole || users == 0)
+    return;
+  Value valid = compare(CmpIPredicate::ult, index, size);
+  if (!users.isStatic())
+    valid = create<arith::OrIOp>(valid, compare(CmpIPredicate::eq, users, 0));
+  create<dhk::CheckOp>(valid, "IndexError", "index {} is out of bounds for an axis of size {}",
+                       ValueRange{valueOf(index), valueOf(size)});
+}

@@ -1,0 +1,54 @@
+#ifndef DOWNHAUL_CODEGEN_COMMON_HOSTBUILDER_H
+#define DOWNHAUL_CODEGEN_COMMON_HOSTBUILDER_H
+
+#include "SizeExpr.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace mlir::dh {
+
+/// Static and dynamic sizes, as ops take them.
+struct MixedSizes {
+  SmallVector<Value> dynamic;
+  SmallVector<int64_t> statics;
+
+  MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeExpr &)> valueOf);
+};
+
+/// Builds the host's side of a function: its buffers, its size arithmetic, and checks of what
+/// cannot be proved about sizes.
+class HostBuilder : public ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// A new symbol for a host value of type index.
+  SizeExpr symbolFor(Value value, bool nonNegative);
+  Value valueOf(const SizeExpr &size);
+  MixedSizes mixed(ArrayRef<SizeExpr> sizes);
+  /// `size / divisor`, rounded down, for a size that is not negative.
+  SizeExpr divide(const SizeExpr &size, int64_t divisor);
+
+  Value allocate(Type element, const SizeExpr &count);
+
+  /// Checks that two sizes are equal, and returns the better known.
+  SizeExpr unify(const SizeExpr &lhs, const SizeExpr &rhs);
+  Sizes unify(ArrayRef<SizeExpr> lhs, ArrayRef<SizeExpr> rhs);
+  void requireSize(const SizeExpr &size);
+  /// Checks that `index` lies on an axis of `size` elements, unless `users` is 0.
+  void requireInRange(const SizeExpr &index, const SizeExpr &size, const SizeExpr &users);
+
+private:
+  Value compare(arith::CmpIPredicate predicate, const SizeExpr &lhs, const SizeExpr &rhs);
+
+  SmallVector<Value> symbols;
+  std::unordered_map<SizeExpr, Value, SizeExpr::Hash> computed;
+  std::unordered_set<SizeExpr, SizeExpr::Hash> knownZero;
+};
+
+} // namespace mlir::dh
+
+#endif // DOWNHAUL_CODEGEN_COMMON_HOSTBUILDER_H

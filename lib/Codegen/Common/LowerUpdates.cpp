@@ -1,0 +1,218 @@
+// Ops that write part of a tensor, in place wherever no later reader could tell.
+
+#include "Lowering.h"
+#include "ScalarFunctions.h"
+
+using namespace mlir;
+using namespace mlir::dh;
+
+static bool isUpdate(Operation *op) {
+  return isa<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp>(op);
+}
+
+/// Whether `reader` may read an element of `written`, other than through the load `except`.
+static bool mayRead(const LazyTensor &reader, const Footprint &written,
+                    const Expr *except = nullptr) {
+  return llvm::any_of(nodesOf(reader.expr), [&](const Expr *node) {
+    return node->kind == Expr::Load && node != except &&
+           node->layout.buffer == written.layout.buffer &&
+           (!node->isDirectLoad() || !written.isDisjointFrom({node->layout, reader.shape}));
+  });
+}
+
+/// Whether assigning `source` to `target` element by element could read what it has written.
+static bool overlapsItself(const LazyTensor &target, const LazyTensor &source) {
+  return mayRead(source, target.footprint(), target.expr);
+}
+
+/// The slices around a box, if it is one that covers most of `shape`.
+static std::optional<std::vector<View>> borderOf(Operation *update, const View &box,
+                                                 ArrayRef<SizeExpr> shape) {
+  auto slice = dyn_cast<UpdateSliceOp>(update);
+  SizeExpr whole = productOf(shape);
+  if (!slice || !llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; }) ||
+      !whole.isStatic() || !isAtMost(whole * 3, productOf(box.shape) * 4))
+    return std::nullopt;
+
+  std::vector<View> border;
+  Sizes starts(shape.size());
+  Sizes sizes(shape);
+  for (unsigned axis = 0; axis < shape.size(); ++axis) {
+    sizes[axis] = box.starts[axis];
+    border.push_back(View::slice(starts, sizes));
+    starts[axis] = box.starts[axis] + box.shape[axis];
+    sizes[axis] = shape[axis] - starts[axis];
+    border.push_back(View::slice(starts, sizes));
+    starts[axis] = box.starts[axis];
+    sizes[axis] = box.shape[axis];
+  }
+  return border;
+}
+
+SmallVector<Value> Lowering::laterReadersOf(Value buffer) {
+  SmallVector<Value> &list = readers[buffer];
+  llvm::erase_if(list, [&](Value value) {
+    Operation *last = lastUsers.lookup(value);
+    return !last || !current->isBeforeInBlock(last) ||
+           llvm::none_of(nodesOf(tensors.at(value).expr),
+                         [&](const Expr *node) { return node->layout.buffer == buffer; });
+  });
+  return list;
+}
+
+void Lowering::dropOverwrittenReaders(SmallVector<Value> &later, const LazyTensor &source) {
+  // A write through nested views is update(a, update(view(a), x)). The outer update still needs
+  // `a`, but not the part that it replaces, so the inner one may write there.
+  std::vector<Footprint> replaced{source.footprint()};
+  auto isOverwritten = [&](Value value) {
+    const LazyTensor &tensor = tensors.at(value);
+    if (!tensor.isStored() || tensor.repeats)
+      return false;
+    for (OpOperand &use : value.getUses()) {
+      Operation *user = use.getOwner();
+      if (!current->isBeforeInBlock(user) || !readsElements(use))
+        continue;
+      if (!isUpdate(user) || use.getOperandNumber() != 0 ||
+          !llvm::all_of(user->getOperands().drop_front(2),
+                        [&](Value size) { return sizes.contains(size); }))
+        return false;
+      View view = selectionOf(user, tensor.shape);
+      Footprint part{view.apply(tensor.expr->layout), view.shape};
+      if (llvm::none_of(replaced, [&](const Footprint &f) { return f.hasSameElements(part); }))
+        return false;
+    }
+    replaced.push_back(tensor.footprint());
+    return true;
+  };
+  for (size_t before = 0; before != later.size();) {
+    before = later.size();
+    llvm::erase_if(later, isOverwritten);
+  }
+}
+
+bool Lowering::prepareInPlace(const LazyTensor &source, const Footprint &written) {
+  if (!source.isStored() || source.repeats || !writableBuffers.contains(written.layout.buffer))
+    return false;
+  SmallVector<Value> later = laterReadersOf(written.layout.buffer);
+  llvm::erase_if(later, [&](Value value) { return !mayRead(tensors.at(value), written); });
+  dropOverwrittenReaders(later, source);
+
+  // Those that remain are copied, unless copying the source is cheaper.
+  SizeExpr copied = 0;
+  for (Value value : later)
+    copied = copied + productOf(tensors.at(value).shape);
+  if (!later.empty() && copied.estimate() >= productOf(source.shape).estimate())
+    return false;
+  for (Value value : later)
+    define(value, copy(tensors.at(value)));
+  return true;
+}
+
+LazyTensor Lowering::freshDestination(Operation *op) {
+  // An argument that is to receive the result anyway, and that nothing reads any more, is free.
+  const LazyTensor &source = tensors.at(op->getOperand(0));
+  auto tied = tiedArguments.find(op->getResult(0));
+  if (tied != tiedArguments.end() && tied->second.shape == source.shape) {
+    Footprint argument = tied->second.footprint();
+    if (laterReadersOf(argument.layout.buffer).empty() && !mayRead(source, argument) &&
+        !mayRead(tensors.at(op->getOperand(1)), argument))
+      return tied->second;
+  }
+  return allocate(source.expr->type, source.shape);
+}
+
+LazyTensor Lowering::lowerUpdate(Operation *op) {
+  LazyTensor source = tensors.at(op->getOperand(0));
+  LazyTensor update = tensors.at(op->getOperand(1));
+  View view = selectionOf(op, source.shape);
+  checkSelection(view, source.shape);
+  host.unify(view.shape, update.shape);
+  std::optional<std::vector<View>> border = borderOf(op, view, source.shape);
+
+  if (source.isStored() && !source.repeats) {
+    LazyTensor target = pool.view(source, view);
+    if (update.expr == target.expr)
+      return source;
+    // A stencil cannot run in place. Moving its border to new memory beats copying its interior
+    // back, unless this is the memory in which the result must end.
+    bool overlaps = overlapsItself(target, update);
+    auto tied = tiedArguments.find(op->getResult(0));
+    bool isHome = tied != tiedArguments.end() && tied->second.expr == source.expr;
+    if (!(overlaps && border && !isHome) && prepareInPlace(source, target.footprint())) {
+      update = tensors.at(op->getOperand(1));
+      assign(target, overlapsItself(target, update) ? copy(update) : update);
+      return source;
+    }
+  }
+
+  LazyTensor result = freshDestination(op);
+  if (border)
+    for (const View &side : *border)
+      assign(pool.view(result, side), pool.view(source, side));
+  else
+    assign(result, source);
+  assign(pool.view(result, view), update);
+  return result;
+}
+
+LazyTensor Lowering::lowerScatter(ScatterOp op) {
+  LazyTensor result = tensors.at(op.getSource());
+  if (!prepareInPlace(result, result.footprint()))
+    result = copy(result);
+  for (Value operand : op->getOperands().drop_front())
+    if (mayRead(tensors.at(operand), result.footprint()))
+      define(operand, copy(tensors.at(operand)));
+
+  LazyTensor target = indexInto(result, op.getIndices());
+  LazyTensor update = tensors.at(op.getUpdate());
+  host.unify(target.shape, update.shape);
+  const Expr *value = update.expr;
+  if (std::optional<Combiner> combiner = op.getCombiner())
+    value = pool.apply(functionOf(*combiner), value->type, {target.expr, value});
+  Store store{target.expr->layout, value, target.expr->operands.front()};
+  addLoop({host.getLoc(), target.shape, {store}, /*reduced=*/0, /*ordered=*/true});
+  return result;
+}
+
+LazyTensor Lowering::lowerConcat(ConcatOp op) {
+  unsigned axis = op.getAxis();
+  Sizes shape = tensors.at(op.getInputs().front()).shape;
+  SizeExpr length = 0;
+  for (Value input : op.getInputs()) {
+    const Sizes &piece = tensors.at(input).shape;
+    shape[axis] = piece[axis];
+    shape = host.unify(shape, piece);
+    length = length + piece[axis];
+  }
+  shape[axis] = length;
+
+  LazyTensor result = allocate(op.getType().getElementType(), shape);
+  SizeExpr start = 0;
+  for (Value input : op.getInputs()) {
+    const LazyTensor &piece = tensors.at(input);
+    assign(pool.view(result, View::narrow(shape, axis, start, piece.shape[axis])), piece);
+    start = start + piece.shape[axis];
+  }
+  return result;
+}
+
+void Lowering::writeBack(ArrayRef<std::pair<unsigned, Value>> writes) {
+  // A value is copied first if an earlier write, or its own, would change what it reads.
+  DenseSet<Value> overwritten;
+  std::vector<std::pair<LazyTensor, LazyTensor>> assignments;
+  for (auto [position, value] : writes) {
+    const LazyTensor &argument = arguments[position];
+    LazyTensor source = tensors.at(value);
+    host.unify(argument.shape, source.shape);
+    if (source.expr == argument.expr)
+      continue;
+    bool isStale = llvm::any_of(nodesOf(source.expr), [&](const Expr *node) {
+      return node->kind == Expr::Load && overwritten.contains(node->layout.buffer);
+    });
+    assignments.emplace_back(argument,
+                             isStale || overlapsItself(argument, source) ? copy(source) : source);
+    overwritten.insert(argument.expr->layout.buffer);
+  }
+  for (const auto &[argument, source] : assignments)
+    assign(argument, source);
+}

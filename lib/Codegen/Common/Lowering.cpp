@@ -1,0 +1,274 @@
+#include "Lowering.h"
+
+#include "downhaul/Codegen/KernelOps.h"
+
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::dh;
+
+static bool isSupportedTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return false;
+  Type element = tensor.getElementType();
+  return element.isF32() || element.isF64() || element.isSignlessInteger(1) ||
+         element.isSignlessInteger(32) || element.isSignlessInteger(64);
+}
+
+static bool isSizeArithmetic(Operation *op) {
+  auto isScalar = [](Type type) { return type.isIndex() || type.isSignlessInteger(1); };
+  return isa<arith::ArithDialect>(op->getDialect()) && op->getNumResults() == 1 &&
+         llvm::all_of(op->getOperandTypes(), isScalar) && isScalar(op->getResult(0).getType());
+}
+
+LogicalResult Lowering::checkSupported() {
+  if (!llvm::hasSingleElement(graph.getBody()))
+    return graph.emitError("cannot compile a function that has not exactly one block");
+  for (Type type : llvm::concat<const Type>(graph.getArgumentTypes(), graph.getResultTypes()))
+    if (!isSupportedTensor(type))
+      return graph.emitError("cannot compile an argument or result of type ")
+             << type << ": it must be a tensor of known rank";
+
+  for (Operation &op : graph.front()) {
+    if (isa<func::ReturnOp>(op) || (op.isRegistered() && isSizeArithmetic(&op)))
+      continue;
+    auto draw = dyn_cast<DrawOpInterface>(op);
+    if (!isa_and_nonnull<DhDialect>(op.getDialect()) || op.getNumRegions() != 0 ||
+        (draw && !draw.hasRandomState()))
+      return op.emitOpError("cannot be compiled here");
+    for (Type type : op.getResultTypes())
+      if (!type.isIndex() && !isSupportedTensor(type))
+        return op.emitOpError("must give a tensor of known rank to be compiled, not ") << type;
+  }
+  return success();
+}
+
+FailureOr<std::vector<Segment>> Lowering::run() {
+  if (failed(checkSupported()))
+    return failure();
+  for (Operation &op : graph.front())
+    for (OpOperand &use : op.getOpOperands())
+      if (readsElements(use))
+        lastUsers[use.get()] = &op;
+  findSharedValues();
+  lowerArguments();
+  for (Operation &op : graph.front()) {
+    current = &op;
+    host.setLoc(op.getLoc());
+    lowerOp(&op);
+  }
+  return std::move(segments);
+}
+
+void Lowering::lowerArguments() {
+  for (BlockArgument argument : graph.getArguments()) {
+    unsigned position = argument.getArgNumber();
+    auto type = cast<RankedTensorType>(argument.getType());
+    auto extents = [&](ArrayRef<int64_t> statics, bool areStrides) {
+      Sizes extents(statics.begin(), statics.end());
+      for (auto [axis, extent] : llvm::enumerate(statics))
+        if (ShapedType::isDynamic(extent))
+          extents[axis] = host.symbolFor(
+              host.create<dhk::ExtentOp>(host.getIndexType(), position, axis, areStrides),
+              !areStrides);
+      return extents;
+    };
+
+    Sizes shape = extents(type.getShape(), false);
+    Value buffer = host.create<dhk::ArgumentOp>(
+        MemRefType::get({ShapedType::kDynamic}, type.getElementType()), position);
+    Layout layout = Layout::rowMajor(buffer, shape);
+    if (auto strides = graph.getArgAttrOfType<DenseI64ArrayAttr>(position, kStridesAttr))
+      layout = View::slice({}, shape).apply({buffer, 0, extents(strides, true)});
+    arguments.push_back({shape, pool.load(layout)});
+  }
+
+  for (auto [position, result] : llvm::enumerate(graph.front().getTerminator()->getOperands())) {
+    if (auto tied = graph.getResultAttrOfType<IntegerAttr>(position, kTiedAttr)) {
+      tiedArguments[result] = arguments[tied.getInt()];
+      writableBuffers.insert(arguments[tied.getInt()].expr->layout.buffer);
+    }
+  }
+  for (auto [argument, tensor] : llvm::zip_equal(graph.getArguments(), arguments))
+    define(argument, tensor);
+}
+
+void Lowering::lowerOp(Operation *op) {
+  if (auto check = dyn_cast<CheckOp>(op))
+    return lowerCheck(check);
+  if (auto terminator = dyn_cast<func::ReturnOp>(op))
+    return lowerReturn(terminator);
+  Value result = op->getResult(0);
+  if (!isa<TensorType>(result.getType()))
+    return lowerSizeOp(op);
+
+  Type element = getElementTypeOrSelf(result);
+  LazyTensor tensor =
+      TypeSwitch<Operation *, LazyTensor>(op)
+          .Case([&](ConstantOp op) { return lowerConstant(op); })
+          .Case([&](IotaOp op) {
+            Sizes shape = shapeOf(op.getStaticSizes(), op.getSizes());
+            return LazyTensor{shape, pool.index(element, Layout::rowMajor({}, shape))};
+          })
+          .Case([&](EmptyOp op) {
+            return allocate(element, shapeOf(op.getStaticSizes(), op.getSizes()));
+          })
+          .Case([&](FromSizeOp op) {
+            return LazyTensor{{}, pool.index(element, {{}, sizes.at(op.getInput()), {}})};
+          })
+          .Case([&](RandomBitsOp op) { return lowerRandomBits(op); })
+          .Case([&](BroadcastOp op) { return lowerBroadcast(op); })
+          .Case([&](ReshapeOp op) { return lowerReshape(op); })
+          .Case([&](TransposeOp op) {
+            const LazyTensor &source = tensors.at(op.getSource());
+            return pool.view(source, View::transpose(source.shape, op.getPermutation()));
+          })
+          .Case<SliceOp, DiagonalOp, StridedOp>([&](auto op) { return lowerSelection(op); })
+          .Case<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp>(
+              [&](auto op) { return lowerUpdate(op); })
+          .Case([&](ConcatOp op) { return lowerConcat(op); })
+          .Case([&](GatherOp op) { return lowerGather(op); })
+          .Case([&](ScatterOp op) { return lowerScatter(op); })
+          .Case([&](ReduceOp op) { return lowerReduce(op); })
+          .Case([&](DotOp op) { return lowerDot(op); })
+          .Default([&](Operation *op) { return lowerPointwise(op); });
+
+  // A written type may promise sizes that the operands do not.
+  Sizes shape = tensor.shape;
+  for (auto [size, written] : llvm::zip_equal(shape, cast<ShapedType>(result.getType()).getShape()))
+    if (!ShapedType::isDynamic(written))
+      size = host.unify(written, size);
+  define(result, shape == tensor.shape ? tensor : pool.view(tensor, View::slice({}, shape)));
+  storeIfCheaper(result);
+}
+
+bool Lowering::readsElements(OpOperand &use) {
+  if (isa<func::ReturnOp>(use.getOwner()))
+    return !graph.getResultAttr(use.getOperandNumber(), kViewAttr);
+  return !isa<DimOp>(use.getOwner());
+}
+
+void Lowering::define(Value value, const LazyTensor &tensor) {
+  tensors[value] = tensor;
+  for (const Expr *node : nodesOf(tensor.expr)) {
+    if (node->kind != Expr::Load || !writableBuffers.contains(node->layout.buffer))
+      continue;
+    SmallVector<Value> &list = readers[node->layout.buffer];
+    if (list.empty() || list.back() != value)
+      list.push_back(value);
+  }
+}
+
+Sizes Lowering::sizesOf(ArrayRef<int64_t> statics, ValueRange dynamic) {
+  Sizes list;
+  auto next = dynamic.begin();
+  for (int64_t size : statics)
+    list.push_back(ShapedType::isDynamic(size) ? sizes.at(*next++) : size);
+  return list;
+}
+
+Sizes Lowering::shapeOf(ArrayRef<int64_t> statics, ValueRange dynamic) {
+  Sizes shape = sizesOf(statics, dynamic);
+  for (const SizeExpr &size : shape)
+    host.requireSize(size);
+  return shape;
+}
+
+void Lowering::lowerSizeOp(Operation *op) {
+  Value result = op->getResult(0);
+  auto operand = [&](unsigned position) { return sizes.at(op->getOperand(position)); };
+  auto define = [&](const SizeExpr &size) { sizes[result] = size; };
+  if (auto dim = dyn_cast<DimOp>(op))
+    return define(tensors.at(dim.getSource()).shape[dim.getAxis()]);
+  if (auto toSize = dyn_cast<ToSizeOp>(op)) {
+    Value read = readOnHost(stored(toSize.getInput()));
+    return define(host.symbolFor(host.create<arith::IndexCastOp>(result.getType(), read), false));
+  }
+
+  // Polynomials are kept in view, so that equal sizes are seen to be equal.
+  constexpr size_t largestPolynomial = 16;
+  if (result.getType().isIndex()) {
+    APInt constant;
+    if (matchPattern(op, m_ConstantInt(&constant)))
+      return define(constant.getSExtValue());
+    if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op)) {
+      SizeExpr size = isa<arith::AddIOp>(op)   ? operand(0) + operand(1)
+                      : isa<arith::SubIOp>(op) ? operand(0) - operand(1)
+                                               : operand(0) * operand(1);
+      size_t factors = 0;
+      for (const auto &term : size.getTerms())
+        factors += term.first.size();
+      if (factors <= largestPolynomial)
+        return define(size);
+    }
+  }
+
+  bool nonNegative = false;
+  for (Value input : op->getOperands()) {
+    if (!input.getType().isIndex())
+      continue;
+    conditions.map(input, host.valueOf(sizes.at(input)));
+    nonNegative |= isa<arith::MaxSIOp>(op) && isAtMost(0, sizes.at(input));
+  }
+  Value computed = host.clone(*op, conditions)->getResult(0);
+  if (result.getType().isIndex())
+    define(host.symbolFor(computed, nonNegative));
+}
+
+Value Lowering::readOnHost(const LazyTensor &scalar) {
+  const Layout &layout = scalar.expr->layout;
+  MixedSizes offset = host.mixed(layout.offset);
+  auto load = host.create<dhk::LoadOp>(scalar.expr->type, layout.buffer, offset.dynamic,
+                                       offset.statics, Value());
+  if (!segments.back().stages.empty()) {
+    segments.back().end = load;
+    segments.emplace_back();
+  }
+  return load;
+}
+
+void Lowering::lowerCheck(CheckOp op) {
+  // Storing all before reading any lets one kernel compute them.
+  SmallVector<LazyTensor> scalars;
+  for (Value operand : op->getOperands())
+    scalars.push_back(stored(operand));
+  Value condition = readOnHost(scalars.front());
+  SmallVector<Value> values;
+  for (const LazyTensor &scalar : llvm::drop_begin(scalars))
+    values.push_back(host.create<arith::IndexCastOp>(host.getIndexType(), readOnHost(scalar)));
+  host.create<dhk::CheckOp>(condition, op.getError(), op.getMessage(), values);
+}
+
+void Lowering::lowerReturn(func::ReturnOp op) {
+  DenseSet<Value> returned;
+  SmallVector<LazyTensor> results;
+  for (auto [position, value] : llvm::enumerate(op.getOperands())) {
+    if (graph.getResultAttr(position, kTiedAttr) || graph.getResultAttr(position, kViewAttr))
+      continue;
+    // A buffer is handed over as it is only if the result is all of it.
+    LazyTensor tensor = stored(value);
+    const Layout &layout = tensor.expr->layout;
+    if (!isWholeBuffer(layout, tensor.shape) || !returned.insert(layout.buffer).second)
+      tensor = copy(tensor);
+    results.push_back(tensor);
+  }
+
+  // Writing one argument back must not change what another is to receive.
+  SmallVector<std::pair<unsigned, Value>> writes;
+  for (auto [position, value] : llvm::enumerate(op.getOperands()))
+    if (auto tied = graph.getResultAttrOfType<IntegerAttr>(position, kTiedAttr))
+      writes.emplace_back(tied.getInt(), value);
+  writeBack(writes);
+
+  for (auto [position, result] : llvm::enumerate(results)) {
+    MixedSizes shape = host.mixed(result.shape);
+    Operation *handOver = host.create<dhk::ResultOp>(position, result.expr->layout.buffer,
+                                                     shape.dynamic, shape.statics);
+    segments.back().end = position == 0 ? handOver : segments.back().end;
+  }
+  Operation *terminator = host.create<func::ReturnOp>();
+  segments.back().end = results.empty() ? terminator : segments.back().end;
+}

@@ -1,0 +1,119 @@
+// Turns a functional graph into stages, in one walk. Each tensor stays a formula until storing it
+// is needed or cheaper, and an update writes into its source's memory where nothing can tell.
+
+#ifndef DOWNHAUL_CODEGEN_COMMON_LOWERING_H
+#define DOWNHAUL_CODEGEN_COMMON_LOWERING_H
+
+#include "HostBuilder.h"
+#include "Stage.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::dh {
+
+class Lowering {
+public:
+  Lowering(func::FuncOp graph, HostBuilder &host, ExprPool &pool)
+      : graph(graph), host(host), pool(pool) {}
+
+  FailureOr<std::vector<Segment>> run();
+
+private:
+  // Lowering.cpp: the walk, the function's boundary, and sizes.
+  LogicalResult checkSupported();
+  void lowerArguments();
+  void lowerOp(Operation *op);
+  void lowerSizeOp(Operation *op);
+  void lowerCheck(CheckOp op);
+  void lowerReturn(func::ReturnOp op);
+  /// Has the host read a tensor of rank 0.
+  Value readOnHost(const LazyTensor &scalar);
+  Sizes sizesOf(ArrayRef<int64_t> statics, ValueRange dynamic);
+  /// As `sizesOf`, with a check that none is negative.
+  Sizes shapeOf(ArrayRef<int64_t> statics, ValueRange dynamic);
+  bool readsElements(OpOperand &use);
+  void define(Value value, const LazyTensor &tensor);
+
+  // Storing.cpp: what is stored, and where.
+  void findSharedValues();
+  bool isCheapToRepeat(const LazyTensor &tensor);
+  /// Stores a value if using it as a formula would cost more.
+  void storeIfCheaper(Value value);
+  /// The value's tensor, made ready to be repeated as `view` does.
+  LazyTensor repeat(Value value, const View &view);
+  LazyTensor allocate(Type element, ArrayRef<SizeExpr> shape);
+  /// A row-major copy in new memory.
+  LazyTensor copy(const LazyTensor &tensor);
+  /// The value's tensor, stored first if it is a formula.
+  LazyTensor stored(Value value);
+  /// Whether these are all the elements of a temporary buffer, in row-major order.
+  bool isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape);
+  void assign(const LazyTensor &target, const LazyTensor &source);
+  void addLoop(Loop loop);
+
+  // LowerElements.cpp: ops that give a formula.
+  LazyTensor lowerConstant(ConstantOp op);
+  LazyTensor lowerRandomBits(RandomBitsOp op);
+  LazyTensor lowerPointwise(Operation *op);
+  LazyTensor lowerBroadcast(BroadcastOp op);
+  LazyTensor lowerReshape(ReshapeOp op);
+  LazyTensor lowerSelection(Operation *op);
+  LazyTensor lowerGather(GatherOp op);
+  /// The view that a slice, diagonal or strided op takes, or that its update op replaces.
+  View selectionOf(Operation *op, ArrayRef<SizeExpr> shape);
+  void checkSelection(const View &view, ArrayRef<SizeExpr> shape);
+  /// The elements of a stored tensor that index tensors address.
+  LazyTensor indexInto(const LazyTensor &source, ValueRange indices);
+
+  // LowerReductions.cpp
+  LazyTensor lowerReduce(ReduceOp op);
+  LazyTensor lowerDot(DotOp op);
+  LazyTensor lowerMatmul(DotOp op, const Sizes &sizes);
+  /// Reduces the last `count` axes.
+  LazyTensor reduce(LazyTensor input, unsigned count, Combiner combiner, bool keepsInnermost);
+  LazyTensor reduceInParts(const LazyTensor &input, unsigned count, Combiner combiner);
+  void addReduction(const LazyTensor &target, const LazyTensor &input, Combiner combiner);
+
+  // LowerUpdates.cpp: ops that write part of a tensor.
+  LazyTensor lowerConcat(ConcatOp op);
+  LazyTensor lowerUpdate(Operation *op);
+  LazyTensor lowerScatter(ScatterOp op);
+  /// Memory for an update that is not made in place.
+  LazyTensor freshDestination(Operation *op);
+  /// Values that read a buffer, and are used after the current op.
+  SmallVector<Value> laterReadersOf(Value buffer);
+  void dropOverwrittenReaders(SmallVector<Value> &readers, const LazyTensor &source);
+  /// Whether part of `source` may be overwritten. If so, nothing used later reads that part.
+  bool prepareInPlace(const LazyTensor &source, const Footprint &written);
+  void writeBack(ArrayRef<std::pair<unsigned, Value>> writes);
+
+  func::FuncOp graph;
+  HostBuilder &host;
+  ExprPool &pool;
+  std::vector<Segment> segments{1};
+
+  Operation *current = nullptr;
+  DenseMap<Value, LazyTensor> tensors;
+  DenseMap<Value, SizeExpr> sizes;
+  /// Host values for the conditions in size arithmetic.
+  IRMapping conditions;
+  SmallVector<LazyTensor> arguments;
+  /// Memory of arguments that a result overwrites, by the result's value.
+  DenseMap<Value, LazyTensor> tiedArguments;
+  DenseSet<Value> writableBuffers;
+  /// The number of elements in each temporary buffer.
+  DenseMap<Value, SizeExpr> temporaries;
+  /// Values whose formula would be evaluated more than once.
+  DenseSet<Value> sharedValues;
+  DenseMap<Value, Operation *> lastUsers;
+  /// For each writable buffer, the values that may still read it.
+  DenseMap<Value, SmallVector<Value>> readers;
+};
+
+/// Beyond this many nodes a formula is stored: huge loop bodies compile and run slowly.
+inline constexpr size_t kLargestFormula = 160;
+
+} // namespace mlir::dh
+
+#endif // DOWNHAUL_CODEGEN_COMMON_LOWERING_H

@@ -1,0 +1,259 @@
+#include "Outlining.h"
+#include "ScalarFunctions.h"
+
+#include "mlir/IR/OperationSupport.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace mlir::dh;
+
+namespace {
+
+/// With this many rows, further axes do more good inside the loops.
+constexpr int64_t kPlentyOfRows = 32;
+/// The elements of a row that several loops can pass on through the nearest cache.
+constexpr int64_t kShortRow = 4096;
+
+/// Whether axes `axis` and `axis + 1` of a loop can be walked as one.
+bool canCollapse(const Loop &loop, unsigned axis) {
+  auto isNested = [&](const Layout &layout) {
+    return layout.strides[axis] == layout.strides[axis + 1] * loop.shape[axis + 1];
+  };
+  return llvm::all_of(loop.stores, [&](const Store &store) { return isNested(store.target); }) &&
+         llvm::all_of(loop.nodes(), [&](const Expr *node) {
+           return !node->hasLayout() || isNested(node->layout);
+         });
+}
+
+class KernelBuilder {
+public:
+  KernelBuilder(const Group &group, const DenseSet<Value> &sharedBuffers)
+      : group(group), builder(group.loops.back().loc, group.loops.back().loc.getContext()) {
+    chooseSharedAxes();
+    kernel = builder.create<dhk::KernelOp>("kernel", rowAxes.size());
+    builder.setInsertionPointToStart(&kernel.getBodyRegion().emplaceBlock());
+    shrinkPrivateBuffers(sharedBuffers);
+    for (const Loop &loop : group.loops)
+      buildLoop(loop);
+  }
+
+  void launch(HostBuilder &host, KernelTable &kernels) {
+    SmallVector<Value> buffers;
+    Sizes offsets;
+    for (const auto &[buffer, parameter] : bufferParameters) {
+      buffers.push_back(buffer);
+      offsets.push_back(parameter.offset);
+    }
+    host.setLoc(kernel.getLoc());
+    MixedSizes mixed = host.mixed(offsets);
+    SmallVector<Value> sizes;
+    for (const auto &[size, parameter] : sizeParameters)
+      sizes.push_back(host.valueOf(size));
+    host.create<dhk::LaunchOp>(kernels.intern(kernel).getSymName(), buffers, mixed.dynamic,
+                               mixed.statics, sizes);
+  }
+
+private:
+  struct BufferParameter {
+    Value value;
+    /// The launch passes this, so that kernels that differ only in offsets are equal.
+    SizeExpr offset;
+  };
+
+  void chooseSharedAxes() {
+    shared = group.isTiny() ? 0 : group.shared;
+    for (unsigned axis = 0; axis < shared; ++axis)
+      if (axis + 1 == shared ||
+          !llvm::all_of(group.loops, [&](const Loop &loop) { return canCollapse(loop, axis); }))
+        rowAxes.push_back(axis);
+
+    while (rowAxes.size() > 1) {
+      unsigned fewer = rowAxes[rowAxes.size() - 2] + 1;
+      auto hasShortRows = [&](const Loop &loop) {
+        return productOf(ArrayRef(loop.shape).drop_front(fewer)).estimate() <= kShortRow;
+      };
+      SizeExpr rows = productOf(ArrayRef(group.loops.front().shape).take_front(fewer));
+      if (rows.estimate() < kPlentyOfRows ||
+          (group.loops.size() > 1 && !llvm::all_of(group.loops, hasShortRows)))
+        break;
+      rowAxes.pop_back();
+      shared = fewer;
+    }
+  }
+
+  void shrinkPrivateBuffers(const DenseSet<Value> &sharedBuffers) {
+    DenseMap<Value, const Loop *> firstUsers;
+    DenseSet<Value> inSeveralLoops;
+    for (const Loop &loop : group.loops)
+      for (const Access &access : loop.accesses())
+        if (firstUsers.try_emplace(access.layout->buffer, &loop).first->second != &loop)
+          inSeveralLoops.insert(access.layout->buffer);
+
+    DenseSet<Value> seen;
+    for (const Loop &loop : group.loops) {
+      for (const Store &store : loop.stores) {
+        Value buffer = store.target.buffer;
+        if (!seen.insert(buffer).second || !store.fillsBuffer || sharedBuffers.contains(buffer))
+          continue;
+        if (!inSeveralLoops.contains(buffer) && !store.combiner) {
+          inRegisters.insert(buffer);
+        } else if (shared > 0) {
+          MixedSizes count = mixed(store.target.strides[shared - 1]);
+          scratch[buffer] =
+              builder.create<dhk::ScratchOp>(buffer.getType(), count.dynamic, count.statics);
+        }
+      }
+    }
+  }
+
+  MixedSizes mixed(ArrayRef<SizeExpr> sizes) {
+    return {sizes, [&](const SizeExpr &size) {
+              for (const auto &[known, parameter] : sizeParameters)
+                if (known == size)
+                  return parameter;
+              Value parameter =
+                  kernel.getBody()->addArgument(builder.getIndexType(), kernel.getLoc());
+              sizeParameters.emplace_back(size, parameter);
+              return parameter;
+            }};
+  }
+
+  /// The kernel's name for a layout's buffer, and the layout on the collapsed axes.
+  std::pair<Value, MixedSizes> address(const Layout &layout, ArrayRef<unsigned> axes) {
+    Sizes numbers{layout.offset};
+    Value buffer = scratch.lookup(layout.buffer);
+    for (unsigned axis : axes)
+      numbers.push_back(buffer && axis < shared ? 0 : layout.strides[axis]);
+    if (layout.buffer && !buffer) {
+      if (!bufferParameters.contains(layout.buffer)) {
+        Value parameter = kernel.getBody()->insertArgument(
+            bufferParameters.size(), layout.buffer.getType(), kernel.getLoc());
+        bufferParameters[layout.buffer] = {parameter, layout.offset};
+      }
+      const BufferParameter &parameter = bufferParameters[layout.buffer];
+      buffer = parameter.value;
+      numbers.front() = layout.offset - parameter.offset;
+    }
+    return {buffer, mixed(numbers)};
+  }
+
+  void buildLoop(const Loop &loop) {
+    // Each collapsed axis has the stride of the innermost axis in it.
+    SmallVector<unsigned> axes = rowAxes;
+    unsigned rank = loop.shape.size();
+    unsigned firstReduced = rank - loop.reduced;
+    for (unsigned axis = shared; axis < rank; ++axis)
+      if (axis + 1 == rank || axis + 1 == firstReduced || !canCollapse(loop, axis))
+        axes.push_back(axis);
+    Sizes shape;
+    unsigned next = 0;
+    for (unsigned axis : axes) {
+      shape.push_back(productOf(ArrayRef(loop.shape).slice(next, axis + 1 - next)));
+      next = axis + 1;
+    }
+
+    builder.setLoc(loop.loc);
+    MixedSizes sizes = mixed(shape);
+    int64_t reduced = llvm::count_if(axes, [&](unsigned axis) { return axis >= firstReduced; });
+    auto op = builder.create<dhk::LoopOp>(sizes.dynamic, sizes.statics, reduced, loop.ordered);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(&op.getBodyRegion().emplaceBlock());
+    values.clear();
+    justStored.clear();
+    for (const Store &store : loop.stores)
+      buildStore(store, axes);
+
+    // Some scalar functions compute more than is asked of them.
+    for (Operation &scalar : llvm::make_early_inc_range(llvm::reverse(*op.getBody())))
+      if (scalar.getNumResults() == 1 && scalar.use_empty())
+        scalar.erase();
+  }
+
+  void buildStore(const Store &store, ArrayRef<unsigned> axes) {
+    Value value = build(store.value, axes);
+    Value buffer = store.target.buffer;
+    if (!inRegisters.contains(buffer)) {
+      Value indirect = store.indirect ? build(store.indirect, axes) : Value();
+      auto [parameter, layout] = address(store.target, axes);
+      builder.create<dhk::StoreOp>(
+          value, parameter, layout.dynamic, layout.statics, indirect,
+          store.combiner ? CombinerAttr::get(builder.getContext(), *store.combiner) : nullptr);
+    }
+    justStored.emplace_back(&store.target, value);
+    // After a write in place, the same formula has another value.
+    if (llvm::any_of(values, [&](auto known) { return known.first->layout.buffer == buffer; }))
+      values.clear();
+  }
+
+  Value build(const Expr *root, ArrayRef<unsigned> axes) {
+    for (const Expr *node : nodesOf(root)) {
+      if (values.contains(node))
+        continue;
+      SmallVector<Value> operands;
+      for (const Expr *operand : node->operands)
+        operands.push_back(values.at(operand));
+      values[node] = buildNode(*node, operands, axes);
+    }
+    return values.at(root);
+  }
+
+  Value buildNode(const Expr &node, ValueRange operands, ArrayRef<unsigned> axes) {
+    if (node.kind == Expr::Constant)
+      return builder.create<arith::ConstantOp>(cast<TypedAttr>(node.attribute));
+    if (node.kind == Expr::Apply)
+      return emitScalarFunction(builder, node.function, node.attribute, node.type, operands);
+    for (auto [target, value] : llvm::reverse(justStored))
+      if (node.isDirectLoad() && *target == node.layout)
+        return value;
+    auto [buffer, layout] = address(node.layout, axes);
+    if (node.kind == Expr::Index)
+      return builder.create<dhk::IndexOp>(node.type, layout.dynamic, layout.statics);
+    return builder.create<dhk::LoadOp>(node.type, buffer, layout.dynamic, layout.statics,
+                                       operands.empty() ? Value() : operands.front());
+  }
+
+  const Group &group;
+  ImplicitLocOpBuilder builder;
+  dhk::KernelOp kernel;
+  /// How many of the loops' axes make up a row, and the innermost axis of each collapsed one.
+  unsigned shared = 0;
+  SmallVector<unsigned> rowAxes;
+
+  llvm::MapVector<Value, BufferParameter> bufferParameters;
+  SmallVector<std::pair<SizeExpr, Value>> sizeParameters;
+  DenseSet<Value> inRegisters;
+  DenseMap<Value, Value> scratch;
+
+  DenseMap<const Expr *, Value> values;
+  SmallVector<std::pair<const Layout *, Value>> justStored;
+};
+
+} // namespace
+
+dhk::KernelOp KernelTable::intern(dhk::KernelOp kernel) {
+  llvm::hash_code hash = llvm::hash_value(kernel.getShared());
+  kernel.getBodyRegion().walk([&](Operation *op) {
+    hash = llvm::hash_combine(
+        hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::IgnoreLocations));
+  });
+  SmallVector<dhk::KernelOp, 1> &similar = kernels[hash];
+  for (dhk::KernelOp other : similar) {
+    if (other.getShared() == kernel.getShared() &&
+        OperationEquivalence::isRegionEquivalentTo(&other.getBodyRegion(), &kernel.getBodyRegion(),
+                                                   OperationEquivalence::IgnoreLocations)) {
+      kernel.erase();
+      return other;
+    }
+  }
+  kernel.setSymName(("kernel" + Twine(count++)).str());
+  symbols.insert(kernel);
+  similar.push_back(kernel);
+  return kernel;
+}
+
+void dh::outline(const Group &group, const DenseSet<Value> &sharedBuffers, HostBuilder &host,
+                 KernelTable &kernels) {
+  KernelBuilder(group, sharedBuffers).launch(host, kernels);
+}

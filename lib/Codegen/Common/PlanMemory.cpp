@@ -1,0 +1,153 @@
+#include "downhaul/Codegen/KernelOps.h"
+#include "downhaul/Codegen/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <map>
+#include <set>
+
+namespace mlir::dh {
+#define GEN_PASS_DEF_PLANMEMORY
+#include "downhaul/Codegen/Passes.h.inc"
+} // namespace mlir::dh
+
+using namespace mlir;
+
+namespace {
+
+/// Larger buffers are left to fail on their own at run time, so that offsets cannot overflow.
+constexpr int64_t kLargestPlacedCount = int64_t{1} << 36;
+
+/// Best-fit allocation of offsets in an arena that grows as needed.
+class Arena {
+public:
+  int64_t allocate(int64_t bytes) {
+    auto fit = gapsBySize.lower_bound({bytes, 0});
+    if (fit != gapsBySize.end()) {
+      auto [size, offset] = *fit;
+      removeGap(offset);
+      if (size > bytes)
+        addGap(offset + bytes, size - bytes);
+      return offset;
+    }
+    int64_t offset = takeGapEndingAt(end);
+    end = offset + bytes;
+    return offset;
+  }
+
+  void free(int64_t offset, int64_t bytes) {
+    int64_t stop = offset + bytes;
+    if (gaps.count(stop) != 0)
+      stop += removeGap(stop);
+    int64_t start = takeGapEndingAt(offset);
+    addGap(start, stop - start);
+  }
+
+  int64_t size() const { return end; }
+
+private:
+  void addGap(int64_t offset, int64_t size) {
+    gaps[offset] = size;
+    gapsBySize.emplace(size, offset);
+  }
+
+  int64_t removeGap(int64_t offset) {
+    int64_t size = gaps.extract(offset).mapped();
+    gapsBySize.erase({size, offset});
+    return size;
+  }
+
+  /// Removes the gap that ends at `offset`, if there is one, and returns where free space starts.
+  int64_t takeGapEndingAt(int64_t offset) {
+    auto after = gaps.lower_bound(offset);
+    if (after == gaps.begin())
+      return offset;
+    auto [start, size] = *std::prev(after);
+    return start + size == offset ? offset - removeGap(start) : offset;
+  }
+
+  std::map<int64_t, int64_t> gaps;
+  std::set<std::pair<int64_t, int64_t>> gapsBySize;
+  int64_t end = 0;
+};
+
+/// The bytes that a buffer takes in the arena, if it belongs there.
+std::optional<int64_t> placedBytes(dhk::AllocOp alloc) {
+  std::optional<int64_t> count = getConstantIntValue(alloc.getCount());
+  if (!count || *count < 0 || *count > kLargestPlacedCount)
+    return std::nullopt;
+  int64_t bytes = *count * dhk::bytesOf(dhk::elementTypeOf(alloc));
+  return llvm::alignTo(std::max<int64_t>(bytes, 1), dhk::kAlignment);
+}
+
+struct PlanMemoryPass : dh::impl::PlanMemoryBase<PlanMemoryPass> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &block = getOperation().front();
+    SmallVector<Operation *> ops = llvm::to_vector(llvm::make_pointer_range(block));
+    DenseMap<Value, Operation *> lastUsers;
+    DenseSet<Value> unplanned;
+    for (Operation *op : ops) {
+      for (Value operand : op->getOperands()) {
+        lastUsers[operand] = op;
+        if (isa<dhk::ResultOp, dhk::FreeOp>(op))
+          unplanned.insert(operand);
+      }
+    }
+
+    // A buffer lives from its first use to its last.
+    OpBuilder builder(&getContext());
+    Arena arena;
+    llvm::MapVector<dhk::AllocOp, int64_t> offsets;
+    DenseSet<Value> started;
+    for (Operation *op : ops) {
+      llvm::SmallSetVector<dhk::AllocOp, 8> used;
+      for (Value operand : op->getOperands())
+        if (auto alloc = operand.getDefiningOp<dhk::AllocOp>())
+          used.insert(alloc);
+      for (dhk::AllocOp alloc : used) {
+        if (!started.insert(alloc).second)
+          continue;
+        alloc->moveBefore(op);
+        if (std::optional<int64_t> bytes = placedBytes(alloc); bytes && !unplanned.contains(alloc))
+          offsets[alloc] = arena.allocate(*bytes);
+      }
+      builder.setInsertionPointAfter(op);
+      for (dhk::AllocOp alloc : used) {
+        if (lastUsers[alloc] != op || unplanned.contains(alloc))
+          continue;
+        if (offsets.contains(alloc))
+          arena.free(offsets[alloc], *placedBytes(alloc));
+        else
+          builder.create<dhk::FreeOp>(alloc.getLoc(), alloc);
+      }
+    }
+    if (!offsets.empty())
+      placeInArena(block, offsets, arena.size());
+  }
+
+  void placeInArena(Block &block, const llvm::MapVector<dhk::AllocOp, int64_t> &offsets,
+                    int64_t bytes) {
+    Location loc = getOperation().getLoc();
+    auto builder = OpBuilder::atBlockBegin(&block);
+    Value words = builder.create<arith::ConstantIndexOp>(loc, bytes / 8);
+    Value arena = builder.create<dhk::AllocOp>(
+        loc, MemRefType::get({ShapedType::kDynamic}, builder.getI64Type()), words);
+    for (auto [alloc, offset] : offsets) {
+      builder.setInsertionPoint(alloc);
+      Operation *count = alloc.getCount().getDefiningOp();
+      alloc->replaceAllUsesWith(
+          builder.create<dhk::PlaceOp>(alloc.getLoc(), alloc.getType(), arena, offset));
+      alloc.erase();
+      if (count->use_empty())
+        count->erase();
+    }
+    builder.setInsertionPoint(block.getTerminator());
+    builder.create<dhk::FreeOp>(loc, arena);
+  }
+};
+
+} // namespace

@@ -1,0 +1,34 @@
+// What each elementwise op does to one element, in the arith and math dialects.
+
+#ifndef DOWNHAUL_CODEGEN_COMMON_SCALARFUNCTIONS_H
+#define DOWNHAUL_CODEGEN_COMMON_SCALARFUNCTIONS_H
+
+#include "downhaul/Dialect/Dialect.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace mlir::dh {
+
+/// Scalar functions are named after their ops. These two have none.
+/// x * y + z, rounded once.
+inline constexpr StringLiteral kMultiplyAdd = "multiply_add";
+/// 64 random bits from a seed, a draw counter and an element's position.
+inline constexpr StringLiteral kRandomHash = "random_hash";
+
+/// Rough cost, where an addition is 1.
+int costOfScalarFunction(StringRef function);
+
+Value emitScalarFunction(ImplicitLocOpBuilder &builder, StringRef function, Attribute parameter,
+                         Type resultType, ValueRange operands);
+
+StringRef functionOf(Combiner combiner);
+
+/// The result of an empty reduction.
+TypedAttr identityOf(Combiner combiner, Type type);
+
+/// Works on vectors too.
+Value emitCombiner(ImplicitLocOpBuilder &builder, Combiner combiner, Value lhs, Value rhs);
+
+} // namespace mlir::dh
+
+#endif // DOWNHAUL_CODEGEN_COMMON_SCALARFUNCTIONS_H

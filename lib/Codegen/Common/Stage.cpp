@@ -1,0 +1,24 @@
+#include "Stage.h"
+
+using namespace mlir;
+using namespace mlir::dh;
+
+SmallVector<const Expr *> Loop::nodes() const {
+  SmallVector<const Expr *> roots;
+  for (const Store &store : stores) {
+    roots.push_back(store.value);
+    if (store.indirect)
+      roots.push_back(store.indirect);
+  }
+  return nodesOf(roots);
+}
+
+SmallVector<Access> Loop::accesses() const {
+  SmallVector<Access> accesses;
+  for (const Expr *node : nodes())
+    if (node->kind == Expr::Load)
+      accesses.push_back({&node->layout, nullptr, !node->operands.empty()});
+  for (const Store &store : stores)
+    accesses.push_back({&store.target, &store, store.indirect != nullptr});
+  return accesses;
+}

@@ -1,0 +1,67 @@
+// A function as a list of stages, each of which writes to memory.
+
+#ifndef DOWNHAUL_CODEGEN_COMMON_STAGE_H
+#define DOWNHAUL_CODEGEN_COMMON_STAGE_H
+
+#include "Expr.h"
+
+#include "downhaul/Dialect/Dialect.h"
+
+#include <variant>
+
+namespace mlir::dh {
+
+struct Store {
+  Layout target;
+  const Expr *value;
+  /// Added to the target's address.
+  const Expr *indirect = nullptr;
+  /// Combines the values along the loop's reduced axes.
+  std::optional<Combiner> combiner = std::nullopt;
+  /// Whether the target is the whole of a temporary buffer, in row-major order.
+  bool fillsBuffer = false;
+};
+
+/// One load or store of a loop.
+struct Access {
+  const Layout *layout;
+  /// Null for a load.
+  const Store *store;
+  bool indirect;
+};
+
+/// Does its stores, in order, at each position of a box. No axis has static size 1.
+struct Loop {
+  Location loc;
+  Sizes shape;
+  SmallVector<Store, 1> stores;
+  /// How many trailing axes are reduced.
+  unsigned reduced = 0;
+  /// Whether two positions may store to one place.
+  bool ordered = false;
+
+  /// How many leading axes may run in any order.
+  unsigned parallelRank() const { return ordered ? 0 : shape.size() - reduced; }
+  SmallVector<const Expr *> nodes() const;
+  /// Loads, then stores. They live as long as the loop is unchanged.
+  SmallVector<Access> accesses() const;
+};
+
+struct Matmul {
+  Location loc;
+  /// [batch..., m, n, k].
+  Sizes sizes;
+  Layout lhs, rhs;
+  Value product;
+};
+
+/// Stages between two points at which the host reads memory.
+struct Segment {
+  std::vector<std::variant<Loop, Matmul>> stages;
+  /// The host op before which they must have run.
+  Operation *end = nullptr;
+};
+
+} // namespace mlir::dh
+
+#endif // DOWNHAUL_CODEGEN_COMMON_STAGE_H
