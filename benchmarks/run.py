@@ -1,0 +1,94 @@
+"""Times each workload beside NumPy, PyTorch eager, torch.compile (Inductor) and jax.jit."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from measure import ENGINES
+from workloads import WORKLOADS, Workload
+
+# By engine, then by quantity.
+Row = dict[str, dict[str, float]]
+
+
+def measure(workload: Workload, engine: str) -> dict[str, float]:
+    """Runs a fresh process with empty caches, and refuses its figures if its result is wrong."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "result.npy")
+        script = Path(__file__).with_name("measure.py")
+        caches = {"TORCHINDUCTOR_CACHE_DIR": folder, "DOWNHAUL_CACHE_DIR": folder}
+        process = subprocess.run(
+            [sys.executable, script, engine, workload.name, result],
+            env=os.environ | caches,
+            capture_output=True,
+            text=True,
+        )
+        if process.returncode != 0:
+            sys.exit(f"{workload.name} failed on {engine}:\n{process.stderr}")
+        expected = workload.numpy(*workload.arguments())
+        tolerance = 100 * np.finfo(workload.dtype).eps * np.abs(expected).max()
+        np.testing.assert_allclose(
+            np.load(result), expected, rtol=0, atol=tolerance, strict=True, err_msg=engine
+        )
+    figures: dict[str, float] = json.loads(process.stdout.splitlines()[-1])
+    return figures
+
+
+def format_time(seconds: float) -> str:
+    return f"{seconds * 1e6:.2f} µs" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
+
+
+def format_memory(size: float) -> str:
+    return f"{size / 2**20:.0f} MiB"
+
+
+def print_table(
+    title: str, rows: dict[str, Row], quantity: str, show: Callable[[float], str]
+) -> None:
+    peers = [engine for engine in next(iter(rows.values())) if engine != "downhaul"]
+    lines = [["workload", "downhaul", *peers, "best peer"]]
+    all_ratios = []
+    for name, row in rows.items():
+        # A peer may touch no new page at all, and a mean cannot take a ratio of zero.
+        ours, *theirs = (row[engine][quantity] or 4096 for engine in ["downhaul", *peers])
+        ratios = [figure / ours for figure in (*theirs, min(theirs))]
+        all_ratios.append(ratios)
+        lines.append([name, show(ours), *(f"{ratio:.2f}x" for ratio in ratios)])
+    means = map(statistics.geometric_mean, zip(*all_ratios, strict=True))
+    lines.append(["geometric mean", "", *(f"{mean:.2f}x" for mean in means)])
+
+    print(f"\n{title}")
+    for name, *cells in lines:
+        print(f"{name:<16}" + "".join(f"{cell:>12}" for cell in cells))
+
+
+def main() -> None:
+    names = [workload.name for workload in WORKLOADS]
+    peers = [engine for engine in ENGINES if engine != "downhaul"]
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=names, default=names)
+    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    options = parser.parse_args()
+
+    rows: dict[str, Row] = {}
+    for workload in WORKLOADS:
+        if workload.name in options.workloads:
+            print(f"measuring {workload.name}", file=sys.stderr)
+            engines = ["downhaul", *options.peers]
+            rows[workload.name] = {engine: measure(workload, engine) for engine in engines}
+
+    print("\nEach ratio is the peer's figure over Downhaul's: above 1, Downhaul is ahead.")
+    print_table("Run time", rows, "run", format_time)
+    print_table("First call, with empty caches", rows, "first_call", format_time)
+    print_table("Peak memory added by compiling and running", rows, "memory", format_memory)
+
+
+if __name__ == "__main__":
+    main()
