@@ -100,6 +100,8 @@ bool Entry::invoke(Machine &machine, PyObject *owner) const {
     if (!PyArray_Check(value)) {
       if (PyFloat_Check(value))
         *next = llvm::bit_cast<int64_t>(PyFloat_AS_DOUBLE(value));
+      else if (PyLong_Check(value))
+        *next = PyLong_AsLongLong(value);
       else
         PyArray_ScalarAsCtype(value, next);
       arrays.push_back({next++, nullptr, nullptr});

@@ -24,7 +24,7 @@ public:
   PyObject *run(Machine &machine, PyObject *owner) const;
 
 private:
-  /// An array or NumPy scalar. The base of overlapping arrays starts at an offset from one of them.
+  /// An array or a scalar. The base of overlapping arrays starts at an offset from one of them.
   struct Input {
     uint32_t slot;
     int64_t byteOffset;

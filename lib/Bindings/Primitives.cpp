@@ -97,6 +97,11 @@ PyObject *toScalar(PyObject *, PyObject *array) {
   return PyArray_ToScalar(PyArray_DATA(asArray(array)), asArray(array));
 }
 
+/// checked_int64(integer): the same int, or an OverflowError.
+PyObject *checkedInt64(PyObject *, PyObject *integer) {
+  return PyLong_AsLongLong(integer) == -1 && PyErr_Occurred() ? nullptr : Py_NewRef(integer);
+}
+
 PyObject *makeTuple(PyObject *, PyObject *items) { return Py_NewRef(items); }
 
 PyObject *makeList(PyObject *, PyObject *items) { return PySequence_List(items); }
@@ -115,6 +120,7 @@ PyMethodDef functions[] = {
     {"distinct", _PyCFunction_CAST(distinct), METH_FASTCALL, nullptr},
     {"view", _PyCFunction_CAST(view), METH_FASTCALL, nullptr},
     {"to_scalar", toScalar, METH_O, nullptr},
+    {"checked_int64", checkedInt64, METH_O, nullptr},
     {"make_tuple", makeTuple, METH_VARARGS, nullptr},
     {"make_list", makeList, METH_VARARGS, nullptr},
     {"make_dict", _PyCFunction_CAST(makeDict), METH_FASTCALL, nullptr},

@@ -8,6 +8,7 @@ import functools
 import itertools
 import operator
 import threading
+import warnings
 from collections.abc import Callable
 from types import MethodType, MethodWrapperType, SimpleNamespace
 from typing import Any
@@ -148,6 +149,11 @@ def _callable(scope: Scope, value: Any) -> bool:
     return any("__call__" in vars(base) for base in attributes.class_of(value).__mro__)
 
 
+def _warn(scope: Scope, message: Any, category: Any = None, stacklevel: int = 1) -> None:
+    # This frame and that of `call` lie between the user's and the warning.
+    warnings.warn(message, category, stacklevel=stacklevel + 2)
+
+
 def _handlers() -> dict[int, Callable[..., Any]]:
     handlers: dict[Any, Callable[..., Any]] = {
         type: _type,
@@ -160,6 +166,7 @@ def _handlers() -> dict[int, Callable[..., Any]]:
         globals: lambda scope: scope.module_namespace(user_frame().f_globals),
         super: _super,
         callable: _callable,
+        warnings.warn: _warn,
         object.__reduce_ex__: attributes.reduce_plainly,
         # The `repr` of a dataclass uses it to stop at cycles.
         threading.get_ident: lambda scope: threading.get_ident(),

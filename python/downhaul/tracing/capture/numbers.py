@@ -10,8 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-import numpy as np
-
+from downhaul._native import checked_int64
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import FLOAT64, INT64
@@ -19,6 +18,19 @@ from downhaul.tracing.tensor import Tensor, scalar
 
 if TYPE_CHECKING:
     from downhaul.tracing.capture.scope import Scope
+
+
+_SYMBOLS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+}
+
+
+def expression(function: Callable[..., Any], operands: list[str]) -> str:
+    """The name of a computed number, for the log and for the graph's inputs."""
+    if symbol := _SYMBOLS.get(function.__name__):
+        return f"({operands[0]} {symbol} {operands[1]})"
+    return f"{function.__name__}({', '.join(operands)})"
 
 
 def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
@@ -57,7 +69,7 @@ class Number(RuntimeNumber):
         if self._tensor is None:
             source = self.source
             if self.python_type is int:
-                source = self._scope.guards.computed(source.name, np.int64, source)
+                source = self._scope.guards.computed(source.name, checked_int64, source)
                 self._scope.guards.same_type(source)
             self._tensor = self._scope.inputs.add_scalar(source, dtype).read()
         return self._tensor

@@ -27,14 +27,14 @@ from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.containers import CONTAINERS, CapturedDict, Change, Container
 from downhaul.tracing.capture.front_end import FrontEnd
 from downhaul.tracing.capture.inputs import Inputs, Overlaps
-from downhaul.tracing.capture.numbers import Integer, Number, is_number
+from downhaul.tracing.capture.numbers import Integer, Number, expression, is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.program import MAX_NESTING, Guards, Phase, Source, too_deep
 
 # Guarded by value.
 ATOMS = frozenset({type(None), type(MISSING), bool, int, float, str, bytes})
 # Immutable, and told apart by their `repr`.
-_LITERALS = (complex, range, Fraction, Decimal, PurePath, date, timedelta)
+_LITERALS = (complex, range, Fraction, Decimal, PurePath, date, timedelta, type(sys.version_info))
 # Guarded by identity: they are immutable, or their state is captured apart or shows in no result.
 _FIXTURES = (
     *(type, ModuleType, enum.Enum, re.Pattern, type(...), type(NotImplemented)),
@@ -133,7 +133,7 @@ class Scope:
         if all(number.is_specialized for number in numbers):
             return function(*(x.source.value if is_number(x) else x for x in operands))
         sources = [x.source if is_number(x) else self.guards.constant(x) for x in operands]
-        name = f"{function.__name__}({', '.join(x.name or repr(x.value) for x in sources)})"
+        name = expression(function, [x.name or repr(x.value) for x in sources])
         return self.capture(self.guards.computed(name, function, *sources))
 
     def as_key(self, key: Any) -> Any:
