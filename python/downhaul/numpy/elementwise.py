@@ -164,10 +164,10 @@ def _widen_python_ints(operands: list[Operand]) -> list[Operand]:
     ):
         return operands
 
-    def widened(x: Operand) -> Operand:
+    def widened(x: Any) -> Any:
         if number_type(x) is not int or (type(x) is int and abs(x) < 2**31):
             return x
-        if type(x) is int and not -(2**63) <= x < 2**63:
+        if _is_guardable_int(x) and (x < -(2**63) or x > 2**63 - 1):
             return math.inf if x > 0 else -math.inf
         return Array.holding(to_tensor(x, INT64))
 

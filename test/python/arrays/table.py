@@ -1,0 +1,40 @@
+"""The programs to compare with eager, in groups that are each compiled as one function."""
+
+from pathlib import Path
+
+
+def _each(names, *forms):
+    return [form.replace("F", name) for name in names.split() for form in forms]
+
+
+_MATH = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh
+    tanh arcsinh arccosh arctanh fabs rint deg2rad radians rad2deg degrees signbit modf"""
+_UNARY = """negative positive conjugate absolute square sign floor ceil trunc isnan isinf isfinite
+    logical_not"""
+_BINARY = """add subtract multiply divide floor_divide remainder fmod divmod maximum minimum equal
+    not_equal less less_equal greater greater_equal logical_and logical_or logical_xor"""
+_BINARY_MATH = "arctan2 copysign hypot logaddexp logaddexp2 heaviside float_power"
+_BITWISE = "bitwise_and bitwise_or bitwise_xor left_shift right_shift"
+
+GROUPS = {
+    "math": _each(_MATH, "np.F(f64), np.F(f32)"),
+    "unary": _each(_UNARY, "np.F(f32), np.F(i64)"),
+    "binary": _each(_BINARY, "np.F.outer(f64, f64), np.F(i32[:, None], i32)"),
+    "binary math": _each(_BINARY_MATH, "np.F.outer(f32, f32)"),
+    "bitwise": _each(_BITWISE, "np.F.outer(i32, i32), np.F(i64[:, None], i64)"),
+    "bools": _each(
+        "add multiply maximum minimum less greater_equal bitwise_and bitwise_or bitwise_xor",
+        "np.F(b1[:, None], b1)",
+    ),
+    "reductions": _each(
+        "sum prod max min mean var std any all argmax argmin",
+        "np.F(a), b.F(0), np.F(i, axis=-1, keepdims=True), np.F(permuted, 1), mask.F(1), np.F(z)",
+        "np.F(nans, 1), np.F(empty, 1)",
+    ),
+    "ufunc reductions": _each("add multiply maximum minimum", "np.F.reduce(j)")
+    + _each("logical_and logical_or bitwise_and bitwise_or", "np.F.reduce(mask, 1)"),
+}
+
+for _section in Path(__file__).with_name("programs.txt").read_text().split("\n## ")[1:]:
+    _name, *_sources = _section.strip().splitlines()
+    GROUPS[_name] = _sources
