@@ -3,6 +3,7 @@
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
@@ -30,8 +31,13 @@ class Jitted(Dispatcher):
     def __repr__(self) -> str:
         return f"<compiled function {compiler.name_of(self.__wrapped__)}>"
 
-    def __reduce__(self) -> str:
-        return compiler.name_of(self.__wrapped__)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if it has taken the function's place, since then the function has no name."""
+        name = compiler.name_of(self.__wrapped__)
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Jitted, (self.__wrapped__, self._static))
 
     def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
         return calls.call(self.__wrapped__, *args, **kwargs)

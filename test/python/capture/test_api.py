@@ -1,5 +1,6 @@
 """The public names."""
 
+import copy
 import gc
 import inspect
 import pickle
@@ -34,6 +35,20 @@ def test_jitted_function_looks_like_the_original():
     assert (f.__name__, f.__doc__) == ("relax", "One sweep.")
     assert inspect.signature(f) == inspect.signature(relax)
     assert pickle.loads(pickle.dumps(double)) is double
+    assert pickle.loads(pickle.dumps(f)).__wrapped__ is relax
+
+
+def test_copy_of_an_object_has_its_own_compiled_method():
+    class Model:
+        def __init__(self):
+            self.w, self.apply = vector(), dh.jit(self._apply)
+
+        def _apply(self, x):
+            return x * self.w
+
+    other = copy.deepcopy(Model())
+    other.w *= 2
+    assert_same(other.apply(1.0), vector() * 2)
 
 
 @pytest.mark.parametrize(

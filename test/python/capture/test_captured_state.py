@@ -1,5 +1,7 @@
 """What a function reads outside its arguments is never stale."""
 
+import argparse
+import copy
 import enum
 import functools
 import heapq
@@ -322,6 +324,13 @@ def test_attribute_is_guarded_however_it_is_read(read):
     f = dh.jit(lambda x: x * read(owner))
     for owner.w in (1.0, 2.0):
         assert_same(f(vector()), vector() * owner.w)
+
+
+@as_eager
+def test_whole_namespace(jit):
+    for kind in (SimpleNamespace, argparse.Namespace):
+        f = jit(lambda a, b: (repr(a), a == b, type(a)(n=1) == a, copy.copy(a)))
+        yield f(kind(n=1), kind(n=1)), f(kind(n=2), kind(n=1))
 
 
 @as_eager

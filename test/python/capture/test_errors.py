@@ -51,6 +51,10 @@ def evaluated(x):
     return eval("x")
 
 
+def formatted(x, template="{.shape}"):
+    return template.format(x)
+
+
 def defines_class(x):
     class Local: ...
 
@@ -71,6 +75,7 @@ def undefined(x):
         (clock, dh.UnsupportedError, "time.time cannot be traced"),
         (environment, dh.UnsupportedError, "environ"),
         (evaluated, dh.UnsupportedError, "eval cannot be traced"),
+        (formatted, dh.UnsupportedError, "str.format"),
         (defines_class, dh.UnsupportedError, "class cannot be defined"),
         (undefined, NameError, "absent"),
     ],

@@ -52,7 +52,7 @@ def test_comparison_guards_only_its_outcome():
 
 
 def test_other_uses_guard_the_value():
-    f = dh.jit(lambda x, n: sum(x * index for index in range(n)) + np.zeros(n).size)
+    f = dh.jit(lambda x, n: sum(x * index for index in range(n)) + np.zeros(n).size + x * n)
     with traces(2):
         for n in (2, 3, 2, 3):
             assert_same(f(vector(), n), f.__wrapped__(vector(), n))

@@ -21,7 +21,7 @@ from typing import Any
 from downhaul._native import MISSING, class_attribute
 from downhaul.errors import UnsupportedError
 from downhaul.tracing.capture import libraries
-from downhaul.tracing.capture.containers import CapturedDict, Container
+from downhaul.tracing.capture.containers import CapturedDict, CapturedNamespace, Container
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
 
@@ -169,7 +169,7 @@ def _is_followed(scope: Scope, owner: Any) -> bool:
         return libraries.is_user_class(owner.__class__)
     if libraries.is_user_class(kind):
         return not issubclass(kind, enum.Enum)
-    return (kind is FunctionType or kind in libraries.NAMESPACES) and bool(scope.source_of(owner))
+    return kind in (FunctionType, CapturedNamespace) and bool(scope.source_of(owner))
 
 
 def _is_data_descriptor(value: Any) -> bool:

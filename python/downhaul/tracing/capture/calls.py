@@ -7,10 +7,11 @@ import collections
 import functools
 import itertools
 import operator
+import string
 import threading
 import warnings
 from collections.abc import Callable
-from types import MethodType, MethodWrapperType, SimpleNamespace
+from types import BuiltinMethodType, MethodType, MethodWrapperType, SimpleNamespace
 from typing import Any
 
 from downhaul._native import MISSING
@@ -61,6 +62,10 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
             f"{name if package == 'builtins' else f'{package}.{name}'} cannot be traced; "
             "call it outside the compiled function and pass its result in"
         )
+    if _formats_attribute(function):
+        raise UnsupportedError(
+            "str.format cannot be traced where it reads an attribute; use f'{x.y}'"
+        )
 
     if (
         type(function) in attributes.NATIVE_METHODS
@@ -87,6 +92,15 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
 
 def _is_among(function: object, functions: tuple[object, ...]) -> bool:
     return any(function is other for other in functions)
+
+
+def _formats_attribute(function: Any) -> bool:
+    if type(function) is not BuiltinMethodType or not function.__qualname__.startswith(
+        "str.format"
+    ):
+        return False
+    fields = string.Formatter().parse(str(function.__self__))
+    return any("." in (name or "") for _, name, _, _ in fields)
 
 
 def _is_sort(function: object) -> bool:

@@ -318,6 +318,36 @@ class CapturedList(Container, Sequence[Any]):
         return self._items[index]
 
 
+class CapturedNamespace:
+    """A `SimpleNamespace` or the like, whose own methods would read its attributes unseen."""
+
+    __slots__ = ("_kind", "_scope")
+
+    def __init__(self, scope: Scope, kind: type) -> None:
+        self._scope = scope
+        self._kind = kind
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._kind
+
+    @property
+    def __dict__(self) -> Any:  # type: ignore[override]
+        return plain(self._scope.call(vars, self))
+
+    def _copy(self) -> Any:
+        return self._kind(**vars(self))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._copy() == (other._copy() if type(other) is type(self) else other))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._copy()
+
+    def __repr__(self) -> str:
+        return repr(self._copy())
+
+
 def _maxlen(queue: deque[Any]) -> int | None:
     return queue.maxlen
 

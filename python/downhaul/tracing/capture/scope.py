@@ -24,7 +24,13 @@ from downhaul._native import MISSING
 from downhaul.errors import Error
 from downhaul.tracing.builder import escaped
 from downhaul.tracing.capture import libraries
-from downhaul.tracing.capture.containers import CONTAINERS, CapturedDict, Change, Container
+from downhaul.tracing.capture.containers import (
+    CONTAINERS,
+    CapturedDict,
+    CapturedNamespace,
+    Change,
+    Container,
+)
 from downhaul.tracing.capture.front_end import FrontEnd
 from downhaul.tracing.capture.inputs import Inputs, Overlaps
 from downhaul.tracing.capture.numbers import Integer, Number, expression, is_number
@@ -226,7 +232,8 @@ class Scope:
         base = libraries.layout_base(kind)
         if base is object:
             self._objects.append(source)
-            return self.remember(source, value)
+            is_namespace = kind in libraries.NAMESPACES
+            return self.remember(source, CapturedNamespace(self, kind) if is_namespace else value)
         if base in CONTAINERS and all(
             getattr(kind, name, None) is getattr(base, name, None) for name in _CONTAINER_METHODS
         ):
