@@ -19,6 +19,8 @@ from downhaul.tracing.tensor import Tensor
 
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}
 
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
 
 @dataclass(frozen=True)
 class Flags:
@@ -33,6 +35,9 @@ class Flags:
 
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """`__array_ufunc__`, for any object that stands for a value in a trace."""
+    if ufunc in _COMPARISONS and type(inputs[0]) is np.ndarray and not inputs[0].shape:
+        # A NumPy scalar turns itself into an array before it compares.
+        inputs = (inputs[0][()], *inputs[1:])
     return registry.ufunc_method(ufunc, method)(*inputs, **kwargs)
 
 
@@ -41,7 +46,7 @@ def array_function(_: object, function: Any, types: Any, args: Any, kwargs: Any)
     return registry.function(function)(*args, **kwargs)
 
 
-class Traced:
+class Traced(folding.Derived):
     """What traced arrays and scalars share. Methods come from the registry, and operators from
     the module `operators`."""
 
@@ -55,6 +60,8 @@ class Traced:
         raise NotImplementedError
 
     def _value(self, use: str) -> Any:
+        if folding.depth(self) is not None:
+            return folding.concrete(self)
         raise locate(
             TraceError(f"{use} needs the value of {self!r}, which is known only at run time")
         )
@@ -124,7 +131,7 @@ class Traced:
         return partial(registry.method(name), self)
 
     def __getitem__(self, key: Any) -> Any:
-        return registry.method("__getitem__")(self, key)
+        return folding.call(operator.getitem, registry.method("__getitem__"), (self, key), {})
 
     def __copy__(self) -> Any:
         return registry.method("copy")(self, "K")
@@ -169,6 +176,7 @@ class TracedArray(Traced):
     __slots__ = ("_array",)
 
     def __init__(self, array: Array) -> None:
+        super().__init__()
         self._array = array
 
     @property  # type: ignore[misc]
@@ -179,6 +187,12 @@ class TracedArray(Traced):
 
     def _as_array(self) -> Array:
         return self._array
+
+    def _is_written(self) -> bool:
+        return self._array.storage.writes > 0
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(registry.function(np.any)(registry.function(np.equal)(self, value)))
 
     def __len__(self) -> int:
         if not self._array.shape:
@@ -194,15 +208,14 @@ class TracedArray(Traced):
         registry.method("__setitem__")(self, key, value)
 
 
-class TracedScalar(Traced, folding.Derived):
+class TracedScalar(Traced):
     """Stands for a NumPy scalar, which cannot be written."""
 
     __slots__ = ("_tensor",)
 
     def __init__(self, tensor: Tensor) -> None:
+        super().__init__()
         self._tensor = tensor
-        self.recipe = None
-        self.recipe_depth = 0
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -213,9 +226,6 @@ class TracedScalar(Traced, folding.Derived):
 
     def _as_array(self) -> Array:
         return Array.holding(self._tensor)
-
-    def _value(self, use: str) -> Any:
-        return self.recipe() if self.recipe else super()._value(use)
 
     def __hash__(self) -> int:
         return hash(self._value("hash()"))

@@ -120,7 +120,7 @@ def _pinned(value: Any) -> Any:
     return traced._value("the size of a range")
 
 
-@implements(np.arange)
+@implements(np.arange, keeps_value=True)
 def arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None
 ) -> TracedArray:
@@ -230,7 +230,7 @@ def _has_order(array: Array, order: Any) -> bool:
     return is_kept(order) or layout.is_dense(array.shape, array.strides, copy_order(array, order))
 
 
-@implements(np.array)
+@implements(np.array, keeps_value=True)
 def array(
     object: Any,
     dtype: Any = None,
@@ -257,7 +257,7 @@ def array(
     )
 
 
-@implements(np.asarray, np.asanyarray)
+@implements(np.asarray, np.asanyarray, keeps_value=True)
 def asarray(
     a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
 ) -> TracedArray:
@@ -285,7 +285,7 @@ def copy_method(a: Any, order: Any = "C") -> Traced:
     return same_kind(a, copied(to_array(a), order))
 
 
-@implements(method="astype")
+@implements(method="astype", keeps_value=True)
 def astype_method(
     a: Any,
     dtype: Any,
@@ -298,12 +298,10 @@ def astype_method(
     check_cast("astype", source.dtype, kind, casting)
     if not copy and kind == source.dtype and _has_order(source, order):
         return a
-    if isinstance(a, TracedScalar):
-        return folding.call(kind.type, lambda x: cast_to_scalar_type(kind, x), (a,), {})
     return same_kind(a, copied(source, order, kind))
 
 
-@implements(np.astype)
+@implements(np.astype, keeps_value=True)
 def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:
     _check_device(device)
     return astype_method(x, dtype, copy=copy)

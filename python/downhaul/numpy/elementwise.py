@@ -254,8 +254,10 @@ def clip(
     steps = {name: to_operand(x) for name, x in (("max", low), ("min", high)) if x is not None}
 
     def kernel(x: Tensor, *bounds: Tensor) -> Tensor:
+        # Between two scalars, a zero keeps its own sign.
+        keeps_ties = len(bounds) == 2 and not any(bound.shape for bound in bounds)
         for name, bound in zip(steps, bounds, strict=True):
-            x = apply(name, x, bound)
+            x = apply(name, bound, x) if keeps_ties else apply(name, x, bound)
         return x
 
     operands = [array, *steps.values()]

@@ -22,6 +22,7 @@ from downhaul.numpy.operands import (
     to_operand,
     to_tensor,
 )
+from downhaul.numpy.operators import to_number
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import combiner_of
 from downhaul.numpy.registry import implements
@@ -30,7 +31,7 @@ from downhaul.numpy.subscripts import Subscript, parse
 from downhaul.numpy.ufuncs import to_mask
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.decompositions import checked_indices
-from downhaul.tracing.sizes import BOOL, INT64, Shape, common_shape, element_count, is_empty
+from downhaul.tracing.sizes import BOOL, INT64, DType, Shape, common_shape, element_count, is_empty
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, select
 
@@ -104,13 +105,24 @@ def set_item(a: Any, key: Any, value: Any) -> None:
     if not subscript.indices:
         # `a[i] += v` ends by assigning a view to itself.
         if type(value) is not TracedArray or not value._array.is_same_view(view):
-            view.write(fitted(to_tensor(value, view.dtype), view.shape))
+            contents = _assigned(value, view.dtype)
+            if subscript.is_element and contents.shape and view.dtype != BOOL:
+                raise ShapeError(f"cannot set one element to {described(contents)}")
+            view.write(fitted(contents, view.shape))
         return
 
     contents = to_tensor(value, view.dtype)
     if not _update_masked(subscript, contents, lambda old, new: new):
         selection, indices = _by_integers(subscript)
         _scatter(selection, indices, contents, None)
+
+
+def _assigned(value: Any, dtype: DType) -> Tensor:
+    """A scalar becomes an integer by way of Python's int, which raises where a cast would wrap."""
+    is_lossy = isinstance(value, np.generic) and not np.can_cast(value.dtype, dtype)
+    if dtype.kind == "i" and (is_lossy or number_type(value) is float):
+        value = to_number(value, int)
+    return to_tensor(value, dtype)
 
 
 def _update_masked(

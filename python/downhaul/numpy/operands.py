@@ -112,8 +112,10 @@ def to_tensor(value: Any, dtype: DType) -> Tensor:
     else:
         if is_narrowed and (value < -(2**31) or value > 2**31 - 1):
             raise OverflowError(_too_large(value.specialize()))
-        # An int that becomes a float need not fit 64 bits.
-        tensor = (value + 0.0 if python_type is int and dtype.kind == "f" else value).as_tensor()
+        if python_type is int and dtype.kind == "f":
+            # An int that becomes a float need not fit 64 bits.
+            return to_tensor(value + 0.0, dtype)
+        tensor = value.as_tensor()
     return convert(convert(tensor, FLOAT64) if dtype.kind == "f" else tensor, dtype)
 
 

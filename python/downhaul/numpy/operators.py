@@ -12,7 +12,7 @@ from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
 from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
 from downhaul.numpy.registry import implements
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import FLOAT64
+from downhaul.tracing.sizes import BOOL, FLOAT64
 from downhaul.tracing.tensor import apply, compare, convert, is_nan
 
 _ARITHMETIC = {
@@ -126,7 +126,15 @@ def _apply(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
     if all(map(number_type, operands)):
         eager = divmod if name == "divmod" else getattr(operator, f"__{name}__")
         return folding.call(eager, lambda *x: _python_arithmetic(name, ufunc, *x), operands, {})
+    if name == "pow" and _is_square_of_bools(*operands):
+        return registry.function(np.square)(operands[0])
     return registry.function(ufunc)(*operands)
+
+
+def _is_square_of_bools(base: Any, exponent: Any) -> bool:
+    """The one case in which `**` and np.power differ in dtype."""
+    is_bools = type(base) is TracedArray and base.dtype == BOOL
+    return is_bools and number_type(exponent) is int and bool(exponent == 2)
 
 
 def _binary(name: str, ufunc: np.ufunc, is_reflected: bool) -> Callable[[Traced, Any], Any]:

@@ -18,6 +18,7 @@ from downhaul.numpy.operands import (
     to_dtype,
     to_tensor,
 )
+from downhaul.numpy.operators import to_number
 from downhaul.numpy.ordering import elementwise_order, without_axes
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import to_mask
@@ -68,6 +69,9 @@ class Reduction:
     def combine(self, combiner: str, x: Tensor) -> Tensor:
         if self.mask:
             x = select(self.mask.read(), x, _identity(combiner, x.dtype))
+        if combiner == "add" and not self.axes:
+            # A sum starts from 0, which shows for -0.
+            return x + 0
         return primitives.reduce(combiner, x, self.axes)
 
     def count(self, dtype: DType) -> Tensor:
@@ -280,6 +284,20 @@ _define_spread(np.std)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     high, low = (registry.function(f)(a, axis, keepdims=keepdims) for f in (np.max, np.min))
     return registry.function(np.subtract)(high, low, out=out)
+
+
+@implements(np.allclose, folds=True)
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+    close = registry.function(np.isclose)(a, b, rtol, atol, equal_nan)
+    return to_number(registry.function(np.all)(close))
+
+
+@implements(np.array_equal, folds=True)
+def array_equal(a1: Any, a2: Any) -> Any:
+    x, y = to_array(a1), to_array(a2)
+    if x.shape != y.shape:
+        return False
+    return to_number(registry.function(np.all)(registry.function(np.equal)(x, y)))
 
 
 @implements(np.count_nonzero, folds=True)

@@ -15,27 +15,35 @@ _VARARGS = 0x04
 
 
 def implements[F: Implementation](
-    *functions: Any, method: str | None = None, folds: bool = False
+    *functions: Any, method: str | None = None, folds: bool = False, keeps_value: bool = False
 ) -> Callable[[F], F]:
     """Registers the traced form of NumPy functions, of an ndarray method, or of both.
 
     Its parameters are NumPy's, in order; an argument for one that it lacks is refused by name.
-    With `folds`, a scalar that depends on no array keeps its value, see `folding`.
+    With `keeps_value`, a result that depends on no input array can be a size: see `folding`.
+    With `folds`, moreover, a scalar that depends on literals alone is computed at once.
     """
 
     def register(implementation: F) -> F:
+        def wrap(name: str, eager: Implementation) -> Implementation:
+            checked = refusing_other_arguments(name, implementation)
+            return folded(eager, checked, folds) if folds or keeps_value else checked
+
         for function in functions:
-            checked = refusing_other_arguments(f"np.{function.__name__}", implementation)
-            FUNCTIONS[function] = folded(function, checked) if folds else checked
+            FUNCTIONS[function] = wrap(f"np.{function.__name__}", function)
         if method is not None:
-            METHODS[method] = refusing_other_arguments(f"ndarray.{method}", implementation)
+            METHODS[method] = wrap(
+                f"ndarray.{method}", lambda a, *args, **kwargs: getattr(a, method)(*args, **kwargs)
+            )
         return implementation
 
     return register
 
 
-def folded(eager: Implementation, traced: Implementation) -> Implementation:
-    return lambda *args, **kwargs: folding.call(eager, traced, args, kwargs)
+def folded(
+    eager: Implementation, traced: Implementation, may_be_scalar: bool = True
+) -> Implementation:
+    return lambda *args, **kwargs: folding.call(eager, traced, args, kwargs, may_be_scalar)
 
 
 def refusing_other_arguments(name: str, implementation: Implementation) -> Implementation:

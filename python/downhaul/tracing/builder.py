@@ -10,7 +10,7 @@ from mlir.dialects._ods_common import _cext
 
 from downhaul import _native
 from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
-from downhaul.tracing.sizes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Shape
+from downhaul.tracing.sizes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Shape, check_shape
 
 ELEMENT_NAMES = {BOOL: "i1", INT32: "i32", INT64: "i64", FLOAT32: "f32", FLOAT64: "f64"}
 
@@ -39,6 +39,7 @@ def parsed_type(text: str) -> ir.Type:
 
 @lru_cache(_CACHE_SIZE)
 def shaped_type(shape: Shape, dtype: DType, *, mutable: bool = False) -> ir.Type:
+    check_shape(shape, dtype)
     contents = "".join(f"{size}x" for size in shape) + ELEMENT_NAMES[dtype]
     return parsed_type(f"{'!dh.array' if mutable else 'tensor'}<{contents}>")
 

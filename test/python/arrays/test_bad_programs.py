@@ -33,6 +33,7 @@ MISTAKES = [
     ("a.sum(2)", np.exceptions.AxisError, "axis 2 is out of bounds"),
     ("empty.max(0)", ValueError, "no identity"),
     ("v[:] = u; ()", dh.ShapeError, r"cannot broadcast float64\[5\] into shape \(7,\)"),
+    ("v[0] = u; ()", dh.ShapeError, "cannot set one element"),
     ("v += a; ()", dh.ShapeError, "cannot write"),
     ("a.sum(0, out=u)", dh.ShapeError, "cannot write"),
     ("i += 0.5; ()", TypeError, "cannot cast float64 to int32"),
@@ -67,6 +68,8 @@ MISTAKES = [
     ("u[count + 2]", IndexError, "index 5 is out of bounds for axis 0 with size 5"),
     ("u[[0, 9]] = 1; ()", IndexError, "index 9 is out of bounds"),
     ("np.take(u, j); ()", IndexError, "out of bounds"),
+    ("i[0, 0] = j[0, 0] + 2**40; ()", OverflowError, "out of bounds for int32"),
+    ("i[0] = f64[11]; ()", ValueError, "NaN"),
     ("j ** i", ValueError, "negative integer powers"),
     ("1 / float(f64[0])", ZeroDivisionError, "division by zero"),
     ("int(f64[11])", ValueError, "NaN"),
@@ -90,6 +93,9 @@ REFUSALS = [
     ("1 if v[0] > 0 else 0", dh.TraceError, "a branch"),
     ("np.zeros(abs(j[0, 0]))", dh.TraceError, "a size"),
     ("v[: j[0, 0]]", dh.TraceError, "known only at run time"),
+    ("t = np.arange(3); s = t[1:]; t += 1; np.zeros(s)", dh.TraceError, "a size"),
+    ("3 in i", dh.TraceError, "known only at run time"),
+    ("mask**2", dh.UnsupportedError, "int8"),
     ("np.arange(v[0])", dh.TraceError, "the size of a range"),
 ]
 
@@ -98,7 +104,7 @@ def assert_raises_at_its_line(source, kind, message):
     case = program(source)
     with pytest.raises(kind, match=message) as caught:
         dh.jit(case.function)(*case.arguments())
-    assert "<string>:2" in str(caught.value)
+    assert f"<string>:{2 + source.removesuffix('; ()').count(';')}" in str(caught.value)
 
 
 @pytest.mark.parametrize(("source", "kind", "message"), MISTAKES, ids=[m[0] for m in MISTAKES])
@@ -125,9 +131,13 @@ def test_the_form_of_a_message():
     assert traceback.format_exception_only(caught.value) == [
         "downhaul.ShapeError: matmul: cannot contract float32[50,1000] with float32[100,10]: "
         "1000 != 100\n"
-        f"  test_errors.py:{forward.__code__.co_firstlineno + 1} in forward\n"
+        f"  test_bad_programs.py:{forward.__code__.co_firstlineno + 1} in forward\n"
         "    return h @ w\n"
     ]
+
+
+def test_too_many_axes():
+    assert_raises_at_its_line("a[(None,) * 70] + 1", dh.ShapeError, "at most 64 axes")
 
 
 def test_indices_are_checked_on_each_call():
