@@ -3,6 +3,8 @@
 
 #include "downhaul/Dialect/Dialect.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 
 #include "downhaul/Codegen/KernelDialect.h.inc"

@@ -13,6 +13,10 @@ def Dhk_Dialect : Dialect {
 
 class Dhk_Op<string mnemonic, list<Trait> traits = []> : Op<Dhk_Dialect, mnemonic, traits>;
 
+class Dhk_HostOp<string mnemonic, list<Trait> traits = []>
+    : Dhk_Op<mnemonic, !listconcat([HasParent<"::mlir::func::FuncOp">], traits)>;
+
+def Dhk_Natural : ConfinedAttr<I64Attr, [IntNonNegative]>;
 def Dhk_Buffer : MemRefRankOf<[I1, I32, I64, F32, F64], [1]>;
 
 class Dhk_List<string name> {
@@ -23,71 +27,76 @@ class Dhk_List<string name> {
 // Host code
 //===------------------------------------------------------------------------------------------===//
 
-def Dhk_ArgumentOp : Dhk_Op<"argument"> {
+def Dhk_ArgumentOp : Dhk_HostOp<"argument"> {
   let summary = "the memory of an argument, from its first element";
-  let arguments = (ins I64Attr:$position);
+  let arguments = (ins Dhk_Natural:$position);
   let results = (outs Dhk_Buffer:$result);
   let assemblyFormat = "$position attr-dict `:` type($result)";
 }
 
-def Dhk_ExtentOp : Dhk_Op<"extent"> {
+def Dhk_ExtentOp : Dhk_HostOp<"extent"> {
   let summary = "a size or stride of an argument";
-  let arguments = (ins I64Attr:$position, I64Attr:$axis, UnitAttr:$stride);
+  let arguments = (ins Dhk_Natural:$position, Dhk_Natural:$axis, UnitAttr:$stride);
   let results = (outs Index:$result);
   let assemblyFormat = "$position `axis` $axis (`stride` $stride^)? attr-dict";
 }
 
-def Dhk_LiteralOp : Dhk_Op<"literal"> {
+def Dhk_LiteralOp : Dhk_HostOp<"literal"> {
   let summary = "read-only memory that holds a literal";
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Dhk_Buffer:$result);
   let assemblyFormat = "attr-dict $value `->` type($result)";
+  let hasVerifier = 1;
 }
 
-def Dhk_AllocOp : Dhk_Op<"alloc"> {
+def Dhk_AllocOp : Dhk_HostOp<"alloc"> {
   let summary = "a new buffer of `count` elements";
   let arguments = (ins Index:$count);
   let results = (outs Dhk_Buffer:$result);
   let assemblyFormat = "$count attr-dict `:` type($result)";
 }
 
-def Dhk_FreeOp : Dhk_Op<"free"> {
+def Dhk_FreeOp : Dhk_HostOp<"free"> {
   let summary = "frees a buffer";
   let arguments = (ins Dhk_Buffer:$buffer);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer)";
 }
 
-def Dhk_PlaceOp : Dhk_Op<"place"> {
+def Dhk_PlaceOp : Dhk_HostOp<"place"> {
   let summary = "a buffer that starts `offset` bytes into the arena";
-  let arguments = (ins Dhk_Buffer:$arena, I64Attr:$offset);
+  let arguments = (ins Dhk_Buffer:$arena, Dhk_Natural:$offset);
   let results = (outs Dhk_Buffer:$result);
   let assemblyFormat = "$arena `at` $offset attr-dict `:` type($arena) `->` type($result)";
 }
 
-def Dhk_ResultOp : Dhk_Op<"result"> {
+def Dhk_ResultOp : Dhk_HostOp<"result"> {
   let summary = "hands a buffer to the caller, with its dynamic sizes";
-  let arguments = (ins I64Attr:$position, Dhk_Buffer:$buffer, Variadic<Index>:$sizes,
+  let arguments = (ins Dhk_Natural:$position, Dhk_Buffer:$buffer, Variadic<Index>:$sizes,
                        DenseI64ArrayAttr:$static_sizes);
   let assemblyFormat =
       "$position `=` $buffer " # Dhk_List<"sizes">.syntax # " attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
-def Dhk_CheckOp : Dhk_Op<"check"> {
+def Dhk_CheckOp : Dhk_HostOp<"check"> {
   let summary = "ends the call with an error unless a condition holds";
   let arguments = (ins I1:$condition, StrAttr:$error, StrAttr:$message, Variadic<Index>:$values);
   let assemblyFormat = "$condition `else` $error `,` $message (`(` $values^ `)`)? attr-dict";
+  let hasVerifier = 1;
 }
 
-def Dhk_LaunchOp : Dhk_Op<"launch", [AttrSizedOperandSegments]> {
+def Dhk_LaunchOp : Dhk_HostOp<"launch", [
+    AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel on buffers, each from an offset, and sizes";
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Dhk_Buffer>:$buffers,
                        Variadic<Index>:$offsets, DenseI64ArrayAttr:$static_offsets,
                        Variadic<Index>:$sizes);
   let assemblyFormat = "$kernel `(` $buffers `)` `from` " # Dhk_List<"offsets">.syntax #
                        " (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($buffers)";
+  let hasVerifier = 1;
 }
 
-def Dhk_MatmulOp : Dhk_Op<"matmul", [AttrSizedOperandSegments]> {
+def Dhk_MatmulOp : Dhk_HostOp<"matmul", [AttrSizedOperandSegments]> {
   let summary = "a batched matrix product into a row-major buffer";
   let description = [{
     `sizes` are `[batch..., m, n, k]`. An operand's layout is its offset, then its strides.
@@ -99,72 +108,81 @@ def Dhk_MatmulOp : Dhk_Op<"matmul", [AttrSizedOperandSegments]> {
   let assemblyFormat = Dhk_List<"sizes">.syntax # " $product `=` $lhs " #
       Dhk_List<"lhs_layout">.syntax # " `,` $rhs " # Dhk_List<"rhs_layout">.syntax #
       " attr-dict `:` type($product) `,` type($lhs) `,` type($rhs)";
+  let hasVerifier = 1;
 }
 
 //===------------------------------------------------------------------------------------------===//
 // Kernels
 //===------------------------------------------------------------------------------------------===//
 
-def Dhk_KernelOp : Dhk_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+def Dhk_KernelOp : Dhk_Op<"kernel", [
+    HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
   let summary = "loops that run one after another, row by row";
   let description = [{
     The first `shared` axes of all its loops are the same, and one position on them is a row. Rows
     are independent: a target may take them in any order, on any thread.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$shared);
+  let arguments = (ins SymbolNameAttr:$sym_name, Dhk_Natural:$shared);
   let regions = (region SizedRegion<1>:$body_region);
   let assemblyFormat = "$sym_name `shared` $shared attr-dict-with-keyword $body_region";
+  let hasRegionVerifier = 1;
 }
 
-def Dhk_ScratchOp : Dhk_Op<"scratch"> {
+def Dhk_ScratchOp : Dhk_Op<"scratch", [HasParent<"KernelOp">]> {
   let summary = "a buffer of which each row has its own";
   let arguments = (ins Variadic<Index>:$count, DenseI64ArrayAttr:$static_count);
   let results = (outs Dhk_Buffer:$result);
   let assemblyFormat = Dhk_List<"count">.syntax # " attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
-def Dhk_LoopOp : Dhk_Op<"loop", [NoTerminator, SingleBlock]> {
+def Dhk_LoopOp : Dhk_Op<"loop", [HasParent<"KernelOp">, NoTerminator, SingleBlock]> {
   let summary = "runs scalar code at each position of a box";
   let description = [{
     The last `reduced` axes are those that a combining store combines over. In an `ordered` loop,
     positions that store to one place do so in row-major order.
   }];
   let arguments = (ins Variadic<Index>:$sizes, DenseI64ArrayAttr:$static_sizes,
-                       I64Attr:$reduced, UnitAttr:$ordered);
+                       Dhk_Natural:$reduced, UnitAttr:$ordered);
   let regions = (region SizedRegion<1>:$body_region);
   let assemblyFormat = Dhk_List<"sizes">.syntax #
       " `reduced` $reduced (`ordered` $ordered^)? attr-dict-with-keyword $body_region";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 // A layout `[offset, strides...]` maps the loop's position to an element. `indirect` adds to that.
 defvar Dhk_Layout = (ins Variadic<Index>:$layout, DenseI64ArrayAttr:$static_layout);
 defvar Dhk_Address = "$buffer " # Dhk_List<"layout">.syntax # " (`+` $indirect^)?";
 
-class Dhk_AccessOp<string mnemonic, string scalar> : Dhk_Op<mnemonic, [
-    AttrSizedOperandSegments,
+class Dhk_AccessOp<string mnemonic, string scalar, Trait parent> : Dhk_Op<mnemonic, [
+    parent, AttrSizedOperandSegments,
     TypesMatchWith<"the scalar is an element of the buffer", "buffer", scalar,
                    "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">]>;
 
-def Dhk_IndexOp : Dhk_Op<"index"> {
+def Dhk_IndexOp : Dhk_Op<"index", [HasParent<"LoopOp">]> {
   let summary = "the number that a layout gives at the loop's position";
   let arguments = Dhk_Layout;
-  let results = (outs I64:$result);
-  let assemblyFormat = Dhk_List<"layout">.syntax # " attr-dict";
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = Dhk_List<"layout">.syntax # " attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
-def Dhk_LoadOp : Dhk_AccessOp<"load", "result"> {
+def Dhk_LoadOp : Dhk_AccessOp<"load", "result", ParentOneOf<["LoopOp", "::mlir::func::FuncOp"]>> {
   let summary = "reads an element, in a loop or on the host";
   let arguments = !con((ins Dhk_Buffer:$buffer), Dhk_Layout, (ins Optional<I64>:$indirect));
   let results = (outs Dh_Element:$result);
   let assemblyFormat = Dhk_Address # " attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
-def Dhk_StoreOp : Dhk_AccessOp<"store", "value"> {
+def Dhk_StoreOp : Dhk_AccessOp<"store", "value", HasParent<"LoopOp">> {
   let summary = "writes an element, or the combination of its values over the reduced axes";
   let arguments = !con((ins Dh_Element:$value, Dhk_Buffer:$buffer), Dhk_Layout,
                        (ins Optional<I64>:$indirect, OptionalAttr<Dh_Combiner>:$combiner));
   let assemblyFormat =
       !strconcat("($combiner^)? $value `to` ", Dhk_Address, " attr-dict `:` type($buffer)");
+  let hasVerifier = 1;
 }
 
 #endif // DOWNHAUL_CODEGEN_KERNELOPS_TD
