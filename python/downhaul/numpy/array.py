@@ -13,7 +13,7 @@ import numpy as np
 from downhaul.errors import TraceError, UnsupportedError, locate
 from downhaul.numpy import folding, registry
 from downhaul.tracing import layout
-from downhaul.tracing.sizes import DType, Shape, Size, describe, element_count
+from downhaul.tracing.sizes import DType, Shape, Size, describe, element_count, simplified_shape
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor
 
@@ -24,9 +24,19 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 
 @dataclass(frozen=True)
 class Flags:
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
+    _array: Array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return layout.is_dense(self._array.shape, self._array.strides)
+
+    @property
+    def f_contiguous(self) -> bool:
+        return layout.is_dense(self._array.shape[::-1], self._array.strides[::-1])
+
+    @property
+    def writeable(self) -> bool:
+        return self._array.writeable
 
     def __getitem__(self, key: str) -> bool:
         names = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}
@@ -68,7 +78,7 @@ class Traced(folding.Derived):
 
     @property
     def shape(self) -> Shape:
-        return self._as_array().shape
+        return simplified_shape(self._as_array().shape)
 
     @shape.setter
     def shape(self, shape: Shape) -> None:
@@ -95,17 +105,12 @@ class Traced(folding.Derived):
         return self.size * self.itemsize
 
     @property
-    def strides(self) -> tuple[int, ...]:
+    def strides(self) -> Shape:
         return tuple(stride * self.itemsize for stride in self._as_array().strides)
 
     @property
     def flags(self) -> Flags:
-        array = self._as_array()
-        return Flags(
-            layout.is_dense(array.shape, array.strides),
-            layout.is_dense(array.shape[::-1], array.strides[::-1]),
-            array.writeable,
-        )
+        return Flags(self._as_array())
 
     @property
     def T(self) -> Any:
@@ -197,7 +202,7 @@ class TracedArray(Traced):
     def __len__(self) -> int:
         if not self._array.shape:
             raise TypeError("len() of unsized object")
-        return self._array.shape[0]
+        return operator.index(self._array.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         if not self._array.shape:

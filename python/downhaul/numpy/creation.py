@@ -27,6 +27,7 @@ from downhaul.numpy.operands import (
     to_int,
     to_operand,
     to_shape,
+    to_size,
     to_tensor,
     to_traced,
 )
@@ -34,7 +35,7 @@ from downhaul.numpy.ordering import copy_order, is_kept, named_order
 from downhaul.numpy.registry import implements
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.layout import Order
-from downhaul.tracing.sizes import INT64, DType, Shape, check_shape, element_count
+from downhaul.tracing.sizes import INT64, DType, Shape, Size, check_shape, element_count
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, broadcast, compare, convert, select
 
@@ -120,6 +121,10 @@ def _pinned(value: Any) -> Any:
     return traced._value("the size of a range")
 
 
+def _distance(start: Any, stop: Any) -> Size:
+    return to_size(stop if type(start) is int and start == 0 else stop - start)
+
+
 @implements(np.arange, keeps_value=True)
 def arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None
@@ -133,14 +138,15 @@ def arange(
 
     if number_type(start) is int and number_type(stop) is int and type(step) is int:
         # Only the length is pinned, so a range may slide from call to call.
-        count = max(-(-_pinned(stop - start) // step), 0)
+        distance = _distance(start, stop) if step > 0 else _distance(stop, start)
+        count = 0 if distance < 0 else (distance + abs(step) - 1) // abs(step)
         check_shape((count,), INT64)
         values = primitives.iota(count)
         values = values if step == 1 else values * step
         values = values if type(start) is int and start == 0 else values + to_tensor(start, INT64)
-        if type(start) is int and count:
+        if type(start) is int:
             last = start + (count - 1) * step
-            values.bounds = (min(start, last), max(start, last))
+            values.bounds = (start, last) if step > 0 else (last, start)
         return TracedArray(
             Array.holding(convert(values, INT64 if dtype is None else to_dtype(dtype)))
         )
@@ -170,7 +176,7 @@ def linspace(
     device: Any = None,
 ) -> Any:
     _check_device(device)
-    count, ends = to_int(num), [to_operand(start), to_operand(stop)]
+    count, ends = to_size(num), [to_operand(start), to_operand(stop)]
     if count < 0:
         raise ValueError(f"linspace: the number of samples, {count}, must not be negative")
     kind, shape = result_type([*ends, 1.0]), broadcast_shape("linspace", ends)
@@ -193,7 +199,7 @@ def linspace(
 
 def compare_to_diagonal(predicate: str, rows: Any, columns: Any, k: Any) -> Tensor:
     """Compares each element's column, less its row, with k, which may vary from call to call."""
-    shape = (to_int(rows), to_int(rows if columns is None else columns))
+    shape = (to_size(rows), to_size(rows if columns is None else columns))
     check_shape(shape, INT64)
     offset = to_array(k)
     if offset.shape or offset.dtype.kind == "f":
@@ -324,7 +330,7 @@ def ndim(a: Any) -> int:
 
 
 @implements(np.size)
-def size(a: Any, axis: Any = None) -> int:
+def size(a: Any, axis: Any = None) -> Size:
     sizes = shape(a)
     return element_count(sizes[index] for index in to_axes(axis, len(sizes)))
 

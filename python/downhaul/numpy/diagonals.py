@@ -15,6 +15,7 @@ from downhaul.numpy.shapes import moved
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import element_count
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import same
 from downhaul.tracing.tensor import broadcast, select
 
 
@@ -23,7 +24,7 @@ def _diagonal(array: Array, offset: int) -> Array:
     *batch, rows, columns = array.shape
     row, column = max(-offset, 0), max(offset, 0)
     length = max(min(rows - row, columns - column), 0)
-    starts = [0] * len(batch) + ([row, column] if length else [0, 0])
+    starts = [0] * len(batch) + ([0, 0] if same(length, 0) else [row, column])
     return array.slice(starts, (*batch, length, length), (1,) * array.ndim).diagonal()
 
 
@@ -60,7 +61,7 @@ def trace(
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
     array = to_destination("fill_diagonal", a)._array
-    if array.ndim < 2 or (array.ndim > 2 and len(set(array.shape)) > 1):
+    if array.ndim < 2 or (array.ndim > 2 and any(size != array.shape[0] for size in array.shape)):
         raise ShapeError(f"fill_diagonal: {described(array)} is neither a matrix nor a cube")
     while array.ndim > 1:
         array = _diagonal(array, 0)
@@ -70,7 +71,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
         array.check_writeable()
         return
     # The values repeat as often as it takes.
-    rounds = -(-length // count)
+    rounds = (length + count - 1) // count
     repeated = broadcast(primitives.reshape(values, (count,)), (rounds, count))
     array.write(primitives.narrow(primitives.reshape(repeated, (rounds * count,)), 0, 0, length))
 

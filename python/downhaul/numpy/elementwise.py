@@ -26,7 +26,7 @@ from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import Kernel, define, elementwise
 from downhaul.tracing import decompositions, primitives
 from downhaul.tracing.number import RuntimeNumber
-from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, is_empty
+from downhaul.tracing.sizes import BOOL, FLOAT64, INT64
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import (
     Tensor,
@@ -135,8 +135,8 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
         return x * x
     if x.dtype.kind == "i":
         message = "Integers to negative integer powers are not allowed."
-        if not is_empty(x.shape + y.shape) and (y.bounds is None or y.bounds[0] < 0):
-            if exponent is not None:
+        if (y.bounds is None or y.bounds[0] < 0) and 0 not in x.shape:
+            if exponent is not None and 0 not in y.shape:
                 raise ValueError(message)
             primitives.check(y >= 0, ValueError, message)
         return apply("pow", x, y)

@@ -90,8 +90,10 @@ def get_item(a: Any, key: Any) -> Traced:
     # In memory the picked axes come first, and the others keep the order that they had.
     count, strides = len(selection.picked), selection.source.strides[len(indices) :]
     arrays = [index.array for index in subscript.indices]
-    outer = elementwise_order(arrays if element_count(selection.rest) == 1 else [], count)
-    inner = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+    outer = elementwise_order(
+        arrays if count > 1 and element_count(selection.rest) == 1 else [], count
+    )
+    inner = sorted(range(len(strides)), key=lambda axis: -layout.magnitude(strides[axis]))
     result = Array.holding(gathered, [*outer, *(count + axis for axis in inner)])
     return TracedArray(result.transpose(selection.to_result))
 

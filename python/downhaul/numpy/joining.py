@@ -20,6 +20,7 @@ from downhaul.numpy.operands import (
     to_destination,
     to_dtype,
     to_int,
+    to_ints,
     to_operand,
     to_shape,
     to_tensor,
@@ -28,7 +29,7 @@ from downhaul.numpy.ordering import copy_order, joined_order
 from downhaul.numpy.registry import implements
 from downhaul.numpy.shapes import expand_dims, moved, narrowed, with_rank
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import BOOL, check_shape, element_count
+from downhaul.tracing.sizes import BOOL, Size, check_shape, element_count, is_one
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, broadcast, constant
 
@@ -118,10 +119,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     array = to_array(a)
     x = _flat(array.read()) if axis is None else array.read()
     totals = [0] * x.ndim
-    for amount, along in np.broadcast(to_shape(shift), to_shape(0 if axis is None else axis)):
+    for amount, along in np.broadcast(to_ints(shift), to_ints(0 if axis is None else axis)):
         totals[to_axis(along, x.ndim)] += int(amount)
     for index, (size, total) in enumerate(zip(x.shape, totals, strict=True)):
-        if size and (wrapped := total % size):
+        if total and size:
+            wrapped = total + size if total < 0 else total
+            wrapped = wrapped if 0 <= wrapped <= size else total % size
             head = primitives.narrow(x, index, 0, size - wrapped)
             x = primitives.concat(
                 [primitives.narrow(x, index, size - wrapped, wrapped), head], index
@@ -130,13 +133,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     return TracedArray(Array.holding(primitives.reshape(x, array.shape), order))
 
 
-def _repeated(x: Tensor, outer: Sequence[int], inner: Sequence[int]) -> Tensor:
+def _repeated(x: Tensor, outer: Sequence[Size], inner: Sequence[Size]) -> Tensor:
     """Repeats each axis as a whole `outer` times, and each of its elements `inner` times."""
-    spread: list[int] = []
-    stretched: list[int] = []
+    spread: list[Size] = []
+    stretched: list[Size] = []
     for before, size, after in zip(outer, x.shape, inner, strict=True):
         for count, is_own in ((before, False), (size, True), (after, False)):
-            if count != 1:
+            if not is_one(count):
                 spread.append(count if is_own else 1)
                 stretched.append(count)
     shape = tuple(a * size * b for a, size, b in zip(outer, x.shape, inner, strict=True))
@@ -167,7 +170,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
         return TracedArray(Array.holding(_repeated(x, (1,) * x.ndim, inner)))
     if len(counts) != x.shape[along]:
         raise ShapeError(f"repeat: {len(counts)} counts for an axis of size {x.shape[along]}")
-    positions = constant(np.repeat(np.arange(len(counts)), counts))
+    positions = constant(np.repeat(np.arange(len(counts)), to_ints(counts)))
     rows = primitives.gather(primitives.transpose(x, moved(x.ndim, [along], [0])), [positions])
     return TracedArray(Array.holding(primitives.transpose(rows, moved(x.ndim, [0], [along]))))
 

@@ -19,6 +19,7 @@ from downhaul.tracing.sizes import (
     INT32,
     DType,
     Shape,
+    Size,
     broadcasts_to,
     common_shape,
     describe,
@@ -140,7 +141,7 @@ def _nest_tensor(value: Any, dtype: DType | None, nesting: int) -> Tensor:
         raise UnsupportedError(f"cannot make an array of a {value.__class__.__name__}")
 
     items = [_nest_tensor(item, dtype, nesting + 1) for item in value]
-    if len({item.shape for item in items}) != 1:
+    if any(item.shape != items[0].shape for item in items):
         shapes = ", ".join(dict.fromkeys(str(item.shape) for item in items))
         raise ShapeError(f"cannot make an array of a sequence with inhomogeneous shapes {shapes}")
     common = np.result_type(*{item.dtype for item in items})
@@ -179,10 +180,18 @@ def is_sequence(value: Any) -> bool:
 
 
 def to_shape(shape: Any) -> Shape:
-    """A size or a sequence of sizes, each pinned to its value."""
-    if is_sequence(shape):
-        return tuple(to_int(size) for size in shape)
-    return (to_int(shape),)
+    """A size or a sequence of sizes."""
+    return tuple(map(to_size, shape)) if is_sequence(shape) else (to_size(shape),)
+
+
+def to_size(value: Any) -> Size:
+    """An integer that is symbolic where it may be, and otherwise pinned to its value."""
+    is_runtime = isinstance(value, RuntimeNumber) and value.python_type is int
+    return value.as_size() if is_runtime else to_int(value)
+
+
+def to_ints(values: Any) -> tuple[int, ...]:
+    return tuple(map(to_int, values)) if is_sequence(values) else (to_int(values),)
 
 
 def to_int(value: Any) -> int:
@@ -199,7 +208,7 @@ def to_axis(axis: Any, ndim: int) -> int:
 
 def to_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """One axis, several, or None for all."""
-    return tuple(range(ndim) if axes is None else normalize_axis_tuple(to_shape(axes), ndim))
+    return tuple(range(ndim) if axes is None else normalize_axis_tuple(to_ints(axes), ndim))
 
 
 def to_destination(name: str, out: Any) -> TracedArray:

@@ -1,11 +1,17 @@
 """The order in which NumPy lays out the axes of a new array."""
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from downhaul.tracing import layout
 from downhaul.tracing.layout import Order, Strides
+from downhaul.tracing.sizes import Shape, is_one, is_static
 from downhaul.tracing.storage import Array
+
+# For each axis, how far out an operand wants it, or 0.
+type Weights = tuple[int, ...]
 
 
 def named_order(order: Any, rank: int, sources: Sequence[Array] = ()) -> Order:
@@ -32,24 +38,54 @@ def elementwise_order(operands: Iterable[object], rank: int, order: Any = "K") -
     arrays = [operand for operand in operands if isinstance(operand, Array)]
     if not is_kept(order):
         return named_order(order, rank, arrays)
-    return iteration_order(
-        [layout.broadcast_strides(array.shape, array.strides, rank) for array in arrays], rank
-    )
+    return iteration_order([(array.shape, array.strides) for array in arrays], rank)
 
 
-def iteration_order(strides: Sequence[Strides], rank: int) -> Order:
+def iteration_order(layouts: Sequence[tuple[Shape, Strides]], rank: int) -> Order:
     """The order that suits all operands. A stride of 0 has no say, and row-major wins a dispute."""
-    inside_out: list[int] = []
-    for axis in reversed(range(rank)):
-        _insert(inside_out, axis, [(s[axis], s) for s in strides if s[axis]], 1)
-    return inside_out[::-1]
+    if rank < 2:
+        return range(rank)
+
+    def weights() -> list[Weights]:
+        return [
+            tuple(map(layout.magnitude, layout.broadcast_strides(*each, rank))) for each in layouts
+        ]
+
+    def order(votes: list[Weights]) -> Order:
+        inside_out: list[int] = []
+        for axis in reversed(range(rank)):
+            _insert(inside_out, axis, [(w[axis], w) for w in votes if w[axis]], 1)
+        return inside_out[::-1]
+
+    return _settled(order, weights, [shape for shape, _ in layouts])
 
 
-def _insert(axes: list[int], axis: int, voters: list[tuple[int, Strides]], sign: int) -> None:
+def _settled(
+    order: Callable[[list[Weights]], Order],
+    weights: Callable[[], list[Weights]],
+    shapes: list[Shape],
+) -> Order:
+    """Guards which symbolic sizes are 1, and so have no say, if that could change an order."""
+    votes = weights()
+    result = order(votes)
+    if all(map(is_static, shapes)):
+        return result
+    ranked = [[w[axis] for axis in result if w[axis]] for w in votes]
+    is_unanimous = all(w == sorted(w, reverse=True) for w in ranked)
+    has_leader = max(map(len, ranked)) == sum(map(any, zip(*votes, strict=True)))
+    if is_unanimous and (has_leader or list(result) == sorted(result)):
+        return result
+    for size in chain.from_iterable(shapes):
+        if size == 1:
+            operator.index(size)
+    return order(weights())
+
+
+def _insert(axes: list[int], axis: int, voters: list[tuple[int, Weights]], sign: int) -> None:
     position = len(axes)
     for earlier in reversed(range(len(axes))):
         other = axes[earlier]
-        votes = [sign * (abs(s[other]) - abs(own)) > 0 for own, s in voters if s[other]]
+        votes = [sign * (s[other] - own) > 0 for own, s in voters if s[other]]
         if not all(votes):
             break
         if votes:
@@ -59,14 +95,25 @@ def _insert(axes: list[int], axis: int, voters: list[tuple[int, Strides]], sign:
 
 def joined_order(parts: Sequence[Array]) -> Order:
     """Likewise for a concatenation, where only axes of size 1 have no say."""
-    weights = {
-        tuple(0 if n == 1 else abs(s) + 1 for n, s in zip(part.shape, part.strides, strict=True))
-        for part in parts
-    }
-    outside_in: list[int] = []
-    for axis in range(parts[0].ndim):
-        _insert(outside_in, axis, [(w[axis], w) for w in weights if w[axis]], -1)
-    return outside_in
+
+    def weights() -> list[Weights]:
+        return list(
+            {
+                tuple(
+                    0 if is_one(n) else layout.magnitude(s) + 1
+                    for n, s in zip(part.shape, part.strides, strict=True)
+                )
+                for part in parts
+            }
+        )
+
+    def order(votes: list[Weights]) -> Order:
+        outside_in: list[int] = []
+        for axis in range(parts[0].ndim):
+            _insert(outside_in, axis, [(w[axis], w) for w in votes if w[axis]], -1)
+        return outside_in
+
+    return _settled(order, weights, [part.shape for part in parts])
 
 
 def without_axes(order: Order, axes: Sequence[int]) -> Order:
@@ -74,6 +121,5 @@ def without_axes(order: Order, axes: Sequence[int]) -> Order:
 
 
 def _is_column_major(array: Array) -> bool:
-    return layout.is_dense(array.shape[::-1], array.strides[::-1]) and not layout.is_dense(
-        array.shape, array.strides
-    )
+    is_row_major = layout.is_dense(array.shape, array.strides)
+    return not is_row_major and layout.is_dense(array.shape[::-1], array.strides[::-1])

@@ -14,7 +14,7 @@ from downhaul.numpy.ordering import iteration_order
 from downhaul.numpy.reductions import Reduction, as_inexact
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import loop_dtypes
-from downhaul.tracing import decompositions, layout, primitives
+from downhaul.tracing import decompositions, primitives
 from downhaul.tracing.sizes import BOOL, FLOAT32, DType, Shape, common_shape, element_count
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, compare, convert
@@ -48,8 +48,8 @@ def matmul(
 
     product = _product(x, y, batch, loop_dtypes(np.matmul, (a, b), dtype, casting)[0])
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
-    strides = [layout.broadcast_strides(v.shape[:-2], v.strides[:-2], len(batch)) for v in (a, b)]
-    order = [*iteration_order(strides, len(batch)), *range(len(batch), len(shape))]
+    stacks = [(v.shape[:-2], v.strides[:-2]) for v in (a, b)]
+    order = [*iteration_order(stacks, len(batch)), *range(len(batch), len(shape))]
     if isinstance(out, tuple):
         (out,) = out
     return deliver("matmul", primitives.reshape(product, shape), order, out, casting)

@@ -24,7 +24,7 @@ from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import to_mask
 from downhaul.tracing import decompositions, primitives
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType, broadcasts_to, element_count
+from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType, Size, broadcasts_to, element_count
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, scalar, select
 
@@ -63,7 +63,7 @@ class Reduction:
             )
 
     @property
-    def length(self) -> int:
+    def length(self) -> Size:
         return element_count(self.array.shape[axis] for axis in self.axes)
 
     def combine(self, combiner: str, x: Tensor) -> Tensor:

@@ -16,14 +16,17 @@ from downhaul.numpy.operands import (
     to_axes,
     to_axis,
     to_int,
+    to_ints,
     to_shape,
     to_traced,
 )
 from downhaul.numpy.ordering import elementwise_order, is_kept, named_order
 from downhaul.numpy.registry import implements
+from downhaul.numpy.subscripts import span
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.sizes import Shape, Size, broadcasts_to, check_shape, element_count
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import is_surely_less, simplified
 
 
 def _resolved(array: Array, shape: Shape) -> Shape:
@@ -35,9 +38,7 @@ def _resolved(array: Array, shape: Shape) -> Shape:
         raise ShapeError(f"reshape: only one size can be unknown in {shape}")
     if (known == 0 or count % known) if unknowns else known != count:
         raise ShapeError(f"reshape: cannot give {described(array)} the shape {shape}")
-    result = tuple(count // known if size < 0 else size for size in shape)
-    check_shape(result, array.dtype)
-    return result
+    return tuple(count // known if size < 0 else simplified(size) for size in shape)
 
 
 @implements(np.reshape)
@@ -86,15 +87,15 @@ def squeeze(a: Any, axis: Any = None) -> Traced:
     axes = to_axes(None if not array.shape and axis in (0, -1) else axis, array.ndim)
     if axis is not None and any(array.shape[index] != 1 for index in axes):
         raise ShapeError(f"squeeze: axis {axis} of {described(array)} does not have size 1")
-    shape = tuple(size for index, size in enumerate(array.shape) if size != 1 or index not in axes)
-    if shape == array.shape and isinstance(a, np.ndarray):
+    shape = tuple(size for index, size in enumerate(array.shape) if index not in axes or size != 1)
+    if len(shape) == array.ndim and isinstance(a, np.ndarray):
         return to_traced(a)
     return same_kind(a, array.reshape(shape))
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> TracedArray:
-    array, added = to_array(a), to_shape(axis)
+    array, added = to_array(a), to_ints(axis)
     rank = array.ndim + len(added)
     axes, sizes = to_axes(added, rank), iter(array.shape)
     return TracedArray(array.reshape(tuple(1 if i in axes else next(sizes) for i in range(rank))))
@@ -173,7 +174,9 @@ def moveaxis(a: Any, source: Any, destination: Any) -> TracedArray:
 @implements(np.flip)
 def flip(m: Any, axis: Any = None) -> Traced:
     array = to_array(m)
-    flipped = [index for index in to_axes(axis, array.ndim) if array.shape[index] > 1]
+    flipped = [
+        index for index in to_axes(axis, array.ndim) if not is_surely_less(array.shape[index], 2)
+    ]
     starts = [size - 1 if index in flipped else 0 for index, size in enumerate(array.shape)]
     steps = [-1 if index in flipped else 1 for index in range(array.ndim)]
     return array_or_scalar(array.slice(starts, array.shape, steps))
@@ -207,9 +210,9 @@ def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[TracedArray, ...]:
 
 def narrowed(array: Array, axis: int, start: Size | None, stop: Size | None) -> Array:
     """`array[start:stop]` along one axis."""
-    kept = range(array.shape[axis])[start:stop]
-    starts = [kept.start if index == axis and kept else 0 for index in range(array.ndim)]
-    shape = (*array.shape[:axis], len(kept), *array.shape[axis + 1 :])
+    first, length, _ = span(slice(start, stop), array.shape[axis])
+    starts = [first if index == axis else 0 for index in range(array.ndim)]
+    shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
     return array.slice(starts, shape, (1,) * array.ndim)
 
 
@@ -222,11 +225,11 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trace
         count = to_int(indices_or_sections)
         if count <= 0:
             raise ValueError("the number of sections must be larger than 0")
-        each, extra = divmod(size, count)
-        cuts = tuple(index * each + min(index, extra) for index in range(1, count))
+        each, extra = size // count, to_int(size % count)
+        cuts: Shape = tuple(index * each + min(index, extra) for index in range(count + 1))
     else:
-        cuts = to_shape(indices_or_sections)
-    return [TracedArray(narrowed(array, along, *ends)) for ends in pairwise((0, *cuts, size))]
+        cuts = (0, *to_shape(indices_or_sections), size)
+    return [TracedArray(narrowed(array, along, *ends)) for ends in pairwise(cuts)]
 
 
 @implements(np.split)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downhaul.numpy.array import Traced
-from downhaul.numpy.operands import described, number_type, to_array, to_int
+from downhaul.numpy.operands import described, number_type, to_array, to_int, to_size
 from downhaul.tracing.decompositions import checked_position, start_at
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import BOOL, INT64, Size, is_empty
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import is_surely_less, same
 from downhaul.tracing.views import Start
 
 
@@ -60,7 +61,7 @@ def parse(array: Array, key: Any) -> Subscript:
         elif item is ...:
             keep_axes(array.ndim - used)
         elif type(item) is slice:
-            spans.append(_span(item, array.shape[axis]))
+            spans.append(span(item, array.shape[axis]))
             shape.append(spans[-1][1])
         elif type(item) is Array and item.dtype == BOOL and not item.shape:
             # A single bool is a mask for a new axis.
@@ -121,22 +122,27 @@ def _check_mask(index: Array, array: Array, axis: int) -> None:
         )
 
 
-def _span(item: slice, size: Size) -> tuple[Start, Size, int]:
+def span(item: slice, size: Size) -> tuple[Start, Size, int]:
     """A slice's start, length and step. Of run-time bounds, only their distance is pinned."""
     step = 1 if item.step is None else to_int(item.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
     start, stop = item.start, item.stop
-    if step > 0 and all(
-        isinstance(x, RuntimeNumber) and x.python_type is int for x in (start, stop)
-    ):
-        first, end = _clamped(start, size), _clamped(stop, size)
-        length = len(range(0, to_int(end - first), step))
-        return start_at(first) if length else 0, length, step if length > 1 else 1
-    start, stop = (None if bound is None else to_int(bound) for bound in (start, stop))
-    kept = range(size)[start:stop:step]
-    return kept.start if kept else 0, len(kept), step if len(kept) > 1 else 1
+    if not all(isinstance(x, RuntimeNumber) and x.python_type is int for x in (start, stop)):
+        start, stop = (None if bound is None else to_size(bound) for bound in (start, stop))
+
+    least, most = (0, size) if step > 0 else (-1, size - 1)
+    first, end = (least, most) if step > 0 else (most, least)
+    first = first if start is None else _clamped(start, size, least, most)
+    end = end if stop is None else _clamped(stop, size, least, most)
+    distance = to_size(end - first if step > 0 else first - end)
+    length = 0 if distance < 0 else (distance + abs(step) - 1) // abs(step)
+    if same(length, 0):
+        return 0, 0, 1
+    return start_at(first), length, 1 if is_surely_less(length, 2) else step
 
 
-def _clamped(bound: RuntimeNumber, size: Size) -> RuntimeNumber | int:
+def _clamped(bound: Any, size: Size, least: int, most: Size) -> Any:
     if bound < 0:
-        return 0 if bound < -size else bound + size
-    return size if bound > size else bound
+        return least if bound < least - size else bound + size
+    return most if bound > most else bound

@@ -10,7 +10,17 @@ from mlir.dialects._ods_common import _cext
 
 from downhaul import _native
 from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
-from downhaul.tracing.sizes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, Shape, check_shape
+from downhaul.tracing.sizes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+    Shape,
+    Size,
+    check_shape,
+)
 
 ELEMENT_NAMES = {BOOL: "i1", INT32: "i32", INT64: "i64", FLOAT32: "f32", FLOAT64: "f64"}
 
@@ -37,11 +47,23 @@ def parsed_type(text: str) -> ir.Type:
     return ir.Type.parse(text, context())
 
 
-@lru_cache(_CACHE_SIZE)
 def shaped_type(shape: Shape, dtype: DType, *, mutable: bool = False) -> ir.Type:
-    check_shape(shape, dtype)
-    contents = "".join(f"{size}x" for size in shape) + ELEMENT_NAMES[dtype]
-    return parsed_type(f"{'!dh.array' if mutable else 'tensor'}<{contents}>")
+    return _shaped_type(_static_part(shape), dtype, mutable)
+
+
+@lru_cache(_CACHE_SIZE)
+def _shaped_type(shape: tuple[int, ...], dtype: DType, mutable: bool) -> ir.Type:
+    check_shape(tuple(1 if size == DYNAMIC else size for size in shape), dtype)
+    contents = "".join("?x" if size == DYNAMIC else f"{size}x" for size in shape)
+    return parsed_type(f"{'!dh.array' if mutable else 'tensor'}<{contents}{ELEMENT_NAMES[dtype]}>")
+
+
+def _static_part(sizes: Sequence[Size]) -> tuple[int, ...]:
+    return tuple([size if type(size) is int else DYNAMIC for size in sizes])
+
+
+def sizes_attribute(sizes: Sequence[Size]) -> ir.Attribute:
+    return integers_attribute(_static_part(sizes))
 
 
 @lru_cache(_CACHE_SIZE)

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 from downhaul.tracing import primitives
-from downhaul.tracing.builder import Value, parsed_type
 from downhaul.tracing.number import RuntimeNumber
-from downhaul.tracing.sizes import INT64, Shape, Size, element_count, is_empty
+from downhaul.tracing.size_values import index_value, to_size
+from downhaul.tracing.sizes import INT32, INT64, Shape, Size, element_count, is_empty, is_one
+from downhaul.tracing.symbolic import SymbolicSize, is_surely_less, same, simplified
 from downhaul.tracing.tensor import (
     Tensor,
     apply,
@@ -16,6 +17,7 @@ from downhaul.tracing.tensor import (
     is_nan,
     known_value,
     select,
+    size_tensor,
 )
 from downhaul.tracing.trace import current_trace
 from downhaul.tracing.views import RuntimeIndex, Start
@@ -34,7 +36,10 @@ def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
     if x.dtype.kind == "f":
         found |= is_nan(x)
     positions = primitives.iota(size, x.ndim - axis - 1)
-    result = primitives.reduce("min", select(found, positions, size - 1), [axis])
+    if type(size) is int and size <= 2**31:
+        # A vector holds twice as many of these.
+        positions = convert(positions, INT32)
+    result = convert(primitives.reduce("min", select(found, positions, size - 1), [axis]), INT64)
     result.bounds = (0, size - 1)
     return result
 
@@ -42,7 +47,7 @@ def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
 def matmul(x: Tensor, y: Tensor, batch: Shape) -> Tensor:
     """The product of stacks of matrices, whose leading axes broadcast to `batch`."""
     shape = (*batch, x.shape[-2], y.shape[-1])
-    if batch and element_count(y.shape[:-2]) == 1:
+    if batch and is_one(element_count(y.shape[:-2])):
         # One tall product reuses the right-hand matrix better than many small ones.
         rows = primitives.reshape(x, (element_count(x.shape[:-1]), x.shape[-1]))
         product = primitives.dot(rows, primitives.reshape(y, y.shape[-2:]))
@@ -66,7 +71,7 @@ def log_add_exp(x: Tensor, y: Tensor, base: float = math.e) -> Tensor:
     return apply("max", x, y) + apply("log1p", apply("exp", gap * math.log(base))) / math.log(base)
 
 
-def out_of_bounds(index: object, axis: int, size: Size) -> str:
+def out_of_bounds(index: object, axis: int, size: object) -> str:
     return f"index {index} is out of bounds for axis {axis} with size {size}"
 
 
@@ -75,17 +80,21 @@ def checked_indices(indices: Tensor, axis: int, size: Size) -> Tensor:
     indices = convert(indices, INT64)
     if is_empty(indices.shape):
         return indices
-    if size == 0:
+    if same(size, 0) and element_count(indices.shape) != 0:
         raise IndexError(f"cannot index axis {axis}, which has size 0")
-    least, greatest = indices.bounds or (-math.inf, math.inf)
-    if least < -size or greatest >= size:
+    bounds = indices.bounds
+    if not (bounds and is_surely_less(-size - 1, bounds[0]) and is_surely_less(bounds[1], size)):
         everything = range(indices.ndim)
         low = primitives.reduce("min", indices, everything)
         high = primitives.reduce("max", indices, everything)
         worst = low if low is high else select(low < -size, low, high)
-        message = out_of_bounds("{}", axis, size)
-        primitives.check((worst >= -size) & (worst < size), IndexError, message, worst)
-    return indices if least >= 0 else select(indices < 0, indices + size, indices)
+        message = out_of_bounds("{}", axis, "{}")
+        primitives.check(
+            (low >= -size) & (high < size), IndexError, message, worst, size_tensor(size)
+        )
+    if bounds and is_surely_less(-1, bounds[0]):
+        return indices
+    return select(indices < 0, indices + size, indices)
 
 
 def checked_position(index: int | RuntimeNumber | Tensor, axis: int, size: Size) -> Start:
@@ -93,7 +102,10 @@ def checked_position(index: int | RuntimeNumber | Tensor, axis: int, size: Size)
     if isinstance(index, Tensor):
         if (value := known_value(index)) is not None:
             return checked_position(int(value), axis, size)
-        memo, key = current_trace().builder.memo, ("position", index, size)
+        memo, key = (
+            current_trace().builder.memo,
+            ("position", index, size if type(size) is int else index_value(size)),
+        )
         if key not in memo:
             memo[key] = runtime_index(checked_indices(index, axis, size))
         result: Start = memo[key]
@@ -107,13 +119,14 @@ def checked_position(index: int | RuntimeNumber | Tensor, axis: int, size: Size)
 
 def start_at(position: int | RuntimeNumber) -> Start:
     """A position that is known to be in range."""
-    return runtime_index(position.as_tensor()) if isinstance(position, RuntimeNumber) else position
+    if isinstance(position, RuntimeNumber) and not isinstance(position, SymbolicSize):
+        return runtime_index(position.as_tensor())
+    return simplified(position)
 
 
 def runtime_index(position: Tensor) -> RuntimeIndex:
-    builder, key = current_trace().builder, ("size", position)
-    if key not in builder.memo:
-        size = builder.create("dh.to_size", (position,), parsed_type("index"))
-        builder.memo[key] = RuntimeIndex(position, Value(builder, size))
-    result: RuntimeIndex = builder.memo[key]
+    memo = current_trace().builder.memo
+    result: RuntimeIndex = memo.setdefault(
+        ("size", position), RuntimeIndex(position, to_size(position))
+    )
     return result

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
-from downhaul.tracing.tensor import Tensor
+if TYPE_CHECKING:
+    from downhaul.tracing.symbolic import Size, SymbolicSize
+    from downhaul.tracing.tensor import Tensor
 
 
 class RuntimeNumber(ABC):
     """A bool, int or float whose value may differ from call to call without a new trace."""
 
-    __slots__ = ()
+    __slots__ = ("_symbol",)
+
+    _symbol: SymbolicSize
 
     @property
     @abstractmethod
@@ -23,6 +28,10 @@ class RuntimeNumber(ABC):
     @abstractmethod
     def specialize(self) -> bool | int | float:
         """The value. The trace then holds only for calls in which it is the same."""
+
+    def as_size(self) -> Size:
+        """An int as a size: its symbol, or by default its pinned value."""
+        return int(self.specialize())
 
     # Arithmetic guards nothing.
 

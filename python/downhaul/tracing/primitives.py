@@ -9,7 +9,9 @@ from downhaul.tracing.builder import (
     parsed_attribute,
     string_attribute,
 )
-from downhaul.tracing.sizes import INT64, DType, Shape, Size
+from downhaul.tracing.size_values import size_list
+from downhaul.tracing.sizes import INT64, DType, Shape, Size, same_shape
+from downhaul.tracing.symbolic import same
 from downhaul.tracing.tensor import Tensor, emit
 from downhaul.tracing.trace import current_trace
 
@@ -17,22 +19,20 @@ _COMBINERS = {name: f"{code} : i32" for code, name in enumerate(("add", "mul", "
 
 
 def empty(shape: Shape, dtype: DType) -> Tensor:
-    attributes = {
-        "dtype": parsed_attribute(ELEMENT_NAMES[dtype]),
-        "static_sizes": integers_attribute(shape),
-    }
-    return emit("dh.empty", (), shape, dtype, attributes)
+    sizes, operands = size_list(shape)
+    attributes = {"dtype": parsed_attribute(ELEMENT_NAMES[dtype]), "static_sizes": sizes}
+    return emit("dh.empty", operands, shape, dtype, attributes)
 
 
 def iota(size: Size, trailing_axes: int = 0) -> Tensor:
     """0, 1, ..., followed by axes of size 1 so that it broadcasts along an earlier axis."""
-    attributes = {"static_sizes": integers_attribute((size,))}
-    vector = emit("dh.iota", (), (size,), INT64, attributes, (0, size - 1) if size else None)
+    sizes, operands = size_list((size,))
+    vector = emit("dh.iota", operands, (size,), INT64, {"static_sizes": sizes}, (0, size - 1))
     return reshape(vector, (size,) + (1,) * trailing_axes)
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
-    return x if x.shape == shape else views.reshape(shape).of_tensor(x)
+    return x if same_shape(x.shape, shape) else views.reshape(shape).of_tensor(x)
 
 
 def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
@@ -43,16 +43,16 @@ def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
 
 def narrow(x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
     """`size` elements of one axis."""
-    if size == x.shape[axis]:
+    if same(size, x.shape[axis]):
         return x
-    starts = [start if index == axis and size else 0 for index in range(x.ndim)]
+    starts = [start if index == axis and not same(size, 0) else 0 for index in range(x.ndim)]
     shape = (*x.shape[:axis], size, *x.shape[axis + 1 :])
     return views.sliced(starts, shape, (1,) * x.ndim).of_tensor(x)
 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     first = parts[0]
-    filled = [part for part in parts if part.shape[axis]] or [first]
+    filled = [part for part in parts if not same(part.shape[axis], 0)] or [first]
     if len(filled) == 1:
         return filled[0]
     size = sum(part.shape[axis] for part in filled)

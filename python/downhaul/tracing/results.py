@@ -7,10 +7,19 @@ from dataclasses import dataclass
 from mlir import ir
 
 from downhaul.tracing import layout, primitives
-from downhaul.tracing.builder import context, escaped, parsed_attribute, shaped_type
+from downhaul.tracing.builder import context, escaped, parsed_attribute
 from downhaul.tracing.layout import Strides
-from downhaul.tracing.sizes import INT64, DType, Shape, element_count, is_empty
+from downhaul.tracing.sizes import (
+    INT64,
+    DType,
+    Shape,
+    Size,
+    element_count,
+    is_empty,
+    simplified_shape,
+)
 from downhaul.tracing.storage import Array, Storage
+from downhaul.tracing.symbolic import same, simplified
 from downhaul.tracing.tensor import Tensor, scalar
 from downhaul.tracing.trace import Input, current_trace
 
@@ -25,7 +34,7 @@ class Placement:
 
     input: int | None
     block: int | None
-    offset: int
+    offset: Size
     offset_block: int | None
     shape: Shape
     dtype: DType
@@ -69,7 +78,7 @@ def finish(results: Sequence[Array]) -> TracedModule:
     for position, result in enumerate(results):
         storage = result.storage
         is_carrier = carriers.get(storage) is result and storage not in block_of
-        if is_carrier and layout.is_dense(result.shape, result.strides):
+        if is_carrier and layout.is_always_dense(result.shape, result.strides):
             is_block[position] = True
             block_of[storage] = len(blocks)
             blocks.append(returned[position])
@@ -94,17 +103,17 @@ def finish(results: Sequence[Array]) -> TracedModule:
             Placement(
                 input=storage.input.index if storage.input else None,
                 block=block_of.get(storage),
-                offset=result.offset if is_offset else 0,
+                offset=simplified(result.offset) if is_offset else 0,
                 offset_block=add_block(_runtime_offset(result)) if has_runtime_offset else None,
-                shape=result.shape,
+                shape=simplified_shape(result.shape),
                 dtype=result.dtype,
-                strides=result.strides,
+                strides=simplified_shape(result.strides),
                 writeable=result.writeable,
             )
         )
 
     _close_function(returned, is_block)
-    block_types = tuple((block.shape, block.dtype) for block in blocks)
+    block_types = tuple((simplified_shape(block.shape), block.dtype) for block in blocks)
     return TracedModule(trace.module, tuple(trace.inputs), block_types, tuple(placements))
 
 
@@ -113,8 +122,8 @@ def _carrier(results: Sequence[Array]) -> Array:
     root = results[0].storage.root
     for result in results:
         order = layout.memory_order(result.shape, result.strides)
-        suffices = len(results) == 1 or element_count(result.shape) == element_count(root.shape)
-        if suffices and layout.is_dense(result.shape, result.strides, order):
+        suffices = len(results) == 1 or same(element_count(result.shape), element_count(root.shape))
+        if suffices and layout.is_always_dense(result.shape, result.strides, order):
             return result
     return root
 
@@ -128,8 +137,8 @@ def _close_function(returned: Sequence[Tensor], is_block: Sequence[bool]) -> Non
     trace = current_trace()
     trace.builder.create("func.return", returned, None)
     signature = ir.FunctionType.get(
-        [shaped_type(x.shape, x.dtype, mutable=x.written) for x in trace.inputs],
-        [shaped_type(x.shape, x.dtype) for x in returned],
+        [argument.settle() for argument in trace.inputs],
+        [x.handle.type for x in returned],
         context(),
     )
     attributes = trace.function.attributes

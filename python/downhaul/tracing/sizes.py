@@ -1,4 +1,8 @@
-"""Sizes and shapes. All arithmetic on whole shapes goes through here."""
+"""Shapes and dtypes.
+
+`==` on a symbolic size guards its outcome. `same`, `is_one` and `is_empty` guard nothing: they
+say whether something holds in every call, which is what a shortcut should ask.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from downhaul.errors import ShapeError
+from downhaul.tracing.symbolic import Size as Size
+from downhaul.tracing.symbolic import SymbolicSize, same, simplified
 
-type Size = int
 type Shape = tuple[Size, ...]
 type DType = np.dtype[Any]
 
@@ -19,12 +24,29 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
 
-def element_count(sizes: Iterable[Size]) -> Size:
-    return math.prod(sizes)
+def is_static(sizes: Iterable[object]) -> bool:
+    return SymbolicSize not in map(type, sizes)
+
+
+def simplified_shape(shape: Shape) -> Shape:
+    return shape if is_static(shape) else tuple(map(simplified, shape))
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    return a is b or (len(a) == len(b) and all(map(same, a, b)))
+
+
+def is_one(size: Size) -> bool:
+    return same(size, 1)
 
 
 def is_empty(shape: Shape) -> bool:
-    return 0 in shape
+    return any(same(size, 0) for size in shape)
+
+
+def element_count(sizes: Iterable[Any]) -> Size:
+    count: Size = math.prod(sizes)
+    return count
 
 
 def describe(dtype: DType, shape: Shape) -> str:
@@ -38,18 +60,24 @@ def common_shape(shapes: Iterable[Shape]) -> Shape | None:
     for shape in shapes:
         if len(shape) > len(result):
             result, shape = shape, result
-        if not shape or shape == result:
+        if not shape or same_shape(shape, result):
             continue
-        leading = len(result) - len(shape)
-        pairs = list(zip(result[leading:], shape, strict=True))
-        if any(a != b and a != 1 and b != 1 for a, b in pairs):
-            return None
-        result = result[:leading] + tuple(b if a == 1 else a for a, b in pairs)
-    return result
+        sizes = list(result)
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if is_one(sizes[axis]) or not (stretches_to(size, sizes[axis])):
+                if sizes[axis] != 1:
+                    return None
+                sizes[axis] = size
+        result = tuple(sizes)
+    return simplified_shape(result)
+
+
+def stretches_to(size: Size, target: Size) -> bool:
+    return bool(is_one(size) or size == target or size == 1)
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    return shape == target or common_shape((shape, target)) == target
+    return len(shape) <= len(target) and all(map(stretches_to, shape[::-1], target[::-1]))
 
 
 def check_shape(shape: Shape, dtype: DType) -> None:
@@ -58,5 +86,5 @@ def check_shape(shape: Shape, dtype: DType) -> None:
         raise ShapeError(f"negative dimensions are not allowed: {describe(dtype, shape)}")
     if len(shape) > 64:
         raise ShapeError(f"an array has at most 64 axes, not {len(shape)}")
-    if element_count(size for size in shape if size) * dtype.itemsize >= 2**63:
+    if element_count(size for size in shape if not same(size, 0)) >= 2**63 // dtype.itemsize:
         raise ShapeError(f"array is too big: {describe(dtype, shape)}")

@@ -8,8 +8,9 @@ from downhaul.errors import UnsupportedError
 from downhaul.tracing import layout, primitives, views
 from downhaul.tracing.builder import Value, escaped, shaped_type
 from downhaul.tracing.layout import Order, Strides
-from downhaul.tracing.sizes import DType, Shape, is_empty
-from downhaul.tracing.tensor import Tensor, broadcast, emit
+from downhaul.tracing.sizes import DType, Shape, Size, is_empty, same_shape
+from downhaul.tracing.symbolic import same
+from downhaul.tracing.tensor import Tensor, broadcast, emit, stretchable
 from downhaul.tracing.trace import Input, current_trace
 from downhaul.tracing.views import RuntimeIndex, Start, View
 
@@ -67,8 +68,8 @@ class Array:
         self.dtype: DType = storage.initial.dtype
         self.strides = strides
         self.writeable = writeable
-        self.offset = 0
-        self.runtime_offsets: tuple[tuple[RuntimeIndex, int], ...] = ()
+        self.offset: Size = 0
+        self.runtime_offsets: tuple[tuple[RuntimeIndex, Size], ...] = ()
         self._source: tuple[Array, View | None] | None = None
         self._handle: Value | None = None
         self._contents: Tensor | None = None
@@ -126,8 +127,13 @@ class Array:
         """Whether both are, position by position, the same elements."""
         return (
             self.storage is other.storage
-            and (self.shape, self.strides) == (other.shape, other.strides)
-            and (self.offset, self.runtime_offsets) == (other.offset, other.runtime_offsets)
+            and same_shape((self.offset, *self.shape), (other.offset, *other.shape))
+            and same_shape(self.strides, other.strides)
+            and len(self.runtime_offsets) == len(other.runtime_offsets)
+            and all(
+                a is b and same(x, y)
+                for (a, x), (b, y) in zip(self.runtime_offsets, other.runtime_offsets, strict=True)
+            )
         )
 
     def with_access(self, writeable: bool) -> Array:
@@ -143,7 +149,7 @@ class Array:
 
     def reshape(self, shape: Shape) -> Array:
         """A view if the strides allow one, and otherwise a row-major copy."""
-        if shape == self.shape:
+        if same_shape(shape, self.shape):
             return self
         strides = layout.reshaped_strides(self.shape, self.strides, shape)
         if strides is None:
@@ -151,21 +157,24 @@ class Array:
         return self._view(views.reshape(shape), strides)
 
     def broadcast(self, shape: Shape) -> Array:
-        view = None if shape == self.shape else views.broadcast(shape)
-        result = self._view(view, layout.broadcast_strides(self.shape, self.strides, len(shape)))
+        source = self
+        if (stated := stretchable(self.shape, shape)) is not self.shape:
+            source = self._view(views.reshape(stated), self.strides)
+        view = None if same_shape(shape, stated) else views.broadcast(shape)
+        result = source._view(view, layout.broadcast_strides(stated, self.strides, len(shape)))
         result.writeable = False
         return result
 
     def slice(self, starts: Sequence[Start], shape: Shape, steps: Sequence[int]) -> Array:
-        if shape == self.shape and all(step == 1 for step in steps):
+        if same_shape(shape, self.shape) and all(step == 1 for step in steps):
             return self
         strides = tuple(stride * step for stride, step in zip(self.strides, steps, strict=True))
         result = self._view(views.sliced(starts, shape, steps), strides)
         for start, stride in zip(starts, self.strides, strict=True):
-            if isinstance(start, int):
-                result.offset += start * stride
-            else:
+            if isinstance(start, RuntimeIndex):
                 result.runtime_offsets += ((start, stride),)
+            else:
+                result.offset += start * stride
         return result
 
     def diagonal(self) -> Array:

@@ -13,16 +13,27 @@ from downhaul.tracing.builder import (
     Builder,
     Value,
     elements_attribute,
-    integers_attribute,
     parsed_attribute,
     shaped_type,
 )
-from downhaul.tracing.sizes import BOOL, INT64, DType, Shape, common_shape
+from downhaul.tracing.size_values import index_value, size_list
+from downhaul.tracing.sizes import (
+    BOOL,
+    INT64,
+    DType,
+    Shape,
+    Size,
+    common_shape,
+    is_one,
+    is_static,
+    same_shape,
+)
+from downhaul.tracing.symbolic import SymbolicSize, simplified
 from downhaul.tracing.trace import current_trace
 
 # A Python number beside a tensor takes the tensor's dtype.
-type Operand = Tensor | bool | int | float
-type Bounds = tuple[float, float]
+type Operand = Tensor | bool | Size | float
+type Bounds = tuple[Any, Any]
 
 _COMPARISONS = {
     name: f"{code} : i32" for code, name in enumerate(("eq", "ne", "lt", "le", "gt", "ge"))
@@ -125,7 +136,16 @@ def constant(data: np.ndarray[Any, Any]) -> Tensor:
     return result
 
 
+def size_tensor(size: Size) -> Tensor:
+    size = simplified(size)
+    if not isinstance(size, SymbolicSize):
+        return scalar(size, INT64)
+    return emit("dh.from_size", (index_value(size),), (), INT64)
+
+
 def scalar(value: Any, dtype: DType) -> Tensor:
+    if type(value) is SymbolicSize:
+        return convert(size_tensor(value), dtype)
     with np.errstate(all="ignore"):
         return constant(np.array(value, dtype))
 
@@ -136,19 +156,35 @@ def full(shape: Shape, value: Any, dtype: DType) -> Tensor:
 
 def known_value(x: Tensor) -> float | None:
     """The value of every element, if tracing knows it."""
-    return x.bounds[0] if x.bounds is not None and x.bounds[0] == x.bounds[1] else None
+    if x.bounds is None or SymbolicSize in map(type, x.bounds) or x.bounds[0] != x.bounds[1]:
+        return None
+    value: float = x.bounds[0]
+    return value
 
 
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
-    if x.shape == shape:
+    if same_shape(x.shape, shape):
         return x
-    memo = current_trace().builder.memo
-    key = (x, shape)
+    sizes, operands = size_list(shape)
+    memo, key = current_trace().builder.memo, (x, sizes, *operands)
     if key not in memo:
-        attributes = {"static_sizes": integers_attribute(shape)}
-        memo[key] = emit("dh.broadcast", (x,), shape, x.dtype, attributes, x.bounds)
+        source = x
+        if (stated := stretchable(x.shape, shape)) is not x.shape:
+            attributes = {"dtype": parsed_attribute(ELEMENT_NAMES[x.dtype])}
+            source = emit("dh.convert", (x,), stated, x.dtype, attributes)
+        attributes = {"static_sizes": sizes}
+        memo[key] = emit("dh.broadcast", (source, *operands), shape, x.dtype, attributes, x.bounds)
     result: Tensor = memo[key]
     return result
+
+
+def stretchable(shape: Shape, target: Shape) -> Shape:
+    """A shape with a static 1 wherever it is stretched, as `dh.broadcast` needs."""
+    if is_static(shape):
+        return shape
+    pairs = zip(shape, target[len(target) - len(shape) :], strict=True)
+    stated = tuple(size if not is_one(size) and size == wanted else 1 for size, wanted in pairs)
+    return shape if list(map(type, stated)) == list(map(type, shape)) else stated
 
 
 def convert(x: Tensor, dtype: DType) -> Tensor:

@@ -14,14 +14,15 @@ from downhaul.tracing.builder import (
     Value,
     context,
     escaped,
-    integers_attribute,
     parsed_attribute,
     shaped_type,
+    sizes_attribute,
     string_attribute,
     user_location,
 )
-from downhaul.tracing.layout import Strides, is_dense
-from downhaul.tracing.sizes import DType, Shape
+from downhaul.tracing.layout import Strides, is_always_dense
+from downhaul.tracing.sizes import DType, Shape, simplified_shape
+from downhaul.tracing.symbolic import SymbolicSize
 
 
 @dataclass(slots=True)
@@ -36,10 +37,17 @@ class Input:
     value: Value
     written: bool = False
 
+    def settle(self) -> ir.Type:
+        """Gives the argument its final type, in which sizes that got pinned are static."""
+        self.shape, self.strides = simplified_shape(self.shape), simplified_shape(self.strides)
+        kind = shaped_type(self.shape, self.dtype, mutable=self.written)
+        ir.BlockArgument(self.value.handle).set_type(kind)
+        return kind
+
     def attributes(self) -> ir.Attribute:
         attributes = {"dh.name": string_attribute(self.name)}
-        if not is_dense(self.shape, self.strides):
-            attributes["dh.strides"] = integers_attribute(self.strides)
+        if not is_always_dense(self.shape, self.strides):
+            attributes["dh.strides"] = sizes_attribute(self.strides)
         return ir.DictAttr.get(attributes, context())
 
 
@@ -84,6 +92,10 @@ class Trace:
         handle = self.builder.block.add_argument(shaped_type(shape, dtype), user_location())
         value = Value(self.builder, handle)
         self.inputs.append(Input(len(self.inputs), name, shape, dtype, strides, value))
+        for axis, size in enumerate(shape):
+            if isinstance(size, SymbolicSize):
+                (symbol,) = size.symbols()
+                symbol.axis_of = symbol.axis_of or (self.inputs[-1], axis)
         return self.inputs[-1]
 
     def make_mutable(self, argument: Input) -> ir.Value:

@@ -11,10 +11,12 @@ from downhaul.tracing.builder import (
     integers_attribute,
     parsed_attribute,
     shaped_type,
+    sizes_attribute,
     user_location,
 )
 from downhaul.tracing.layout import Strides
-from downhaul.tracing.sizes import DType, Shape
+from downhaul.tracing.size_values import index_value, size_list
+from downhaul.tracing.sizes import DType, Shape, Size
 from downhaul.tracing.tensor import Tensor
 from downhaul.tracing.trace import current_trace
 
@@ -26,7 +28,7 @@ class RuntimeIndex(NamedTuple):
     size: Value
 
 
-type Start = int | RuntimeIndex
+type Start = Size | RuntimeIndex
 
 
 class View(NamedTuple):
@@ -51,11 +53,13 @@ class View(NamedTuple):
 
 
 def broadcast(shape: Shape) -> View:
-    return View("dh.broadcast", shape, {"static_sizes": integers_attribute(shape)}, user_location())
+    sizes, operands = size_list(shape)
+    return View("dh.broadcast", shape, {"static_sizes": sizes}, user_location(), operands)
 
 
 def reshape(shape: Shape) -> View:
-    return View("dh.reshape", shape, {"static_sizes": integers_attribute(shape)}, user_location())
+    sizes, operands = size_list(shape)
+    return View("dh.reshape", shape, {"static_sizes": sizes}, user_location(), operands)
 
 
 def transpose(source: Shape, permutation: Sequence[int]) -> View:
@@ -65,15 +69,21 @@ def transpose(source: Shape, permutation: Sequence[int]) -> View:
 
 
 def sliced(starts: Sequence[Start], shape: Shape, steps: Sequence[int]) -> View:
-    operands = [start.size for start in starts if not isinstance(start, int)]
-    static_starts = tuple(start if isinstance(start, int) else DYNAMIC for start in starts)
+    offsets = [
+        start.size if isinstance(start, RuntimeIndex) else index_value(start)
+        for start in starts
+        if type(start) is not int
+    ]
+    sizes, operands = size_list(shape)
     attributes = {
-        "static_starts": integers_attribute(static_starts),
-        "static_sizes": integers_attribute(shape),
+        "static_starts": integers_attribute(
+            tuple(s if type(s) is int else DYNAMIC for s in starts)
+        ),
+        "static_sizes": sizes,
         "steps": integers_attribute(tuple(steps)),
-        "operandSegmentSizes": parsed_attribute(f"array<i32: 1, {len(operands)}, 0>"),
+        "operandSegmentSizes": parsed_attribute(f"array<i32: 1, {len(offsets)}, {len(operands)}>"),
     }
-    return View("dh.slice", shape, attributes, user_location(), operands)
+    return View("dh.slice", shape, attributes, user_location(), offsets + operands)
 
 
 def diagonal(source: Shape) -> View:
@@ -83,7 +93,7 @@ def diagonal(source: Shape) -> View:
 def strided(offset: int, shape: Shape, strides: Strides) -> View:
     attributes = {
         "offset": parsed_attribute(f"{offset} : i64"),
-        "sizes": integers_attribute(shape),
-        "strides": integers_attribute(strides),
+        "sizes": sizes_attribute(shape),
+        "strides": sizes_attribute(strides),
     }
     return View("dh.strided", shape, attributes, user_location())

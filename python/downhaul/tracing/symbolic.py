@@ -1,0 +1,410 @@
+"""Sizes that may differ from call to call: polynomials over symbols, which behave as ints.
+
+A question that the polynomial cannot answer becomes a guard, so code that knows nothing of
+symbols is right with them, only less general.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from downhaul.tracing.number import RuntimeNumber
+
+if TYPE_CHECKING:
+    from downhaul.tracing.tensor import Tensor
+    from downhaul.tracing.trace import Input
+
+type Size = int | SymbolicSize
+# The factors of a term, by age.
+type Monomial = tuple[Symbol, ...]
+type Terms = dict[Monomial, int]
+
+# Larger polynomials are no sizes, and are left to Python's own arithmetic.
+_MAX_TERMS = 64
+
+_ages = itertools.count()
+
+
+class Symbol:
+    """An int of the call: the size of an input's axis, a Python int, or a quotient of sizes."""
+
+    __slots__ = ("age", "axis_of", "generic", "is_size", "memo", "number", "quotient", "value")
+
+    def __init__(self, number: Any, is_size: bool, quotient: tuple[Size, Size] | None) -> None:
+        self.age = next(_ages)
+        self.number = number
+        self.is_size = is_size
+        self.quotient = quotient
+        self.axis_of: tuple[Input, int] | None = None
+        # What a guard has shown it to equal.
+        self.value: Size | None = None
+        # Guards and quotients of the polynomials whose newest symbol this is.
+        self.memo: dict[Any, Any] = {}
+        self.generic: int = (
+            generic(quotient[0]) // generic(quotient[1]) if quotient else 2**20 + 2 * self.age + 1
+        )
+
+
+def symbol(number: RuntimeNumber, is_size: bool = True) -> SymbolicSize:
+    """The symbol of a run-time int. Only a size is known not to be negative."""
+    if type(number) is SymbolicSize:
+        return number
+    if not hasattr(number, "_symbol"):
+        number._symbol = SymbolicSize({(Symbol(number, is_size, None),): 1})
+    return number._symbol
+
+
+def simplified(size: Size) -> Size:
+    """A size with all that guards have shown put in."""
+    if isinstance(size, SymbolicSize) and any(s.value is not None for s in size.symbols()):
+        size = _evaluate(size.terms, lambda s: _of(s) if s.value is None else simplified(s.value))
+    return size
+
+
+def generic(size: Size) -> int:
+    """A size's value if all symbols were large and unrelated."""
+    size = simplified(size)
+    return _evaluate(size.terms, lambda s: s.generic) if isinstance(size, SymbolicSize) else size
+
+
+def same(a: Size, b: Size) -> bool:
+    """Whether two sizes are equal in every call. Guards nothing."""
+    if type(a) is int and type(b) is int:
+        return a == b
+    return a is b or _terms(a) == _terms(b)
+
+
+def is_surely_less(a: Any, b: Any) -> bool:
+    """Whether a < b in every call. Guards nothing."""
+    if type(a) is not SymbolicSize and type(b) is not SymbolicSize:
+        return bool(a < b)
+    return _is_nonnegative(_sum(_sum(_terms(b), _terms(a), -1), {(): -1}))
+
+
+def exact_quotient(a: Size, b: Size) -> Size | None:
+    """a / b, if that is a polynomial."""
+    left, divisor, result = _terms(a), _terms(b), 0
+    if not divisor:
+        return None
+    leading = max(divisor, key=_rank)
+    while left:
+        top = max(left, key=_rank)
+        coefficient, remainder = divmod(left[top], divisor[leading])
+        if remainder or Counter(leading) - Counter(top):
+            return None
+        step = {tuple((Counter(top) - Counter(leading)).elements()): coefficient}
+        left = _sum(left, _product(step, divisor), -1)
+        result = _size(_sum(_terms(result), step))  # type: ignore[assignment]
+    return result
+
+
+def _rank(monomial: Monomial) -> tuple[int, list[int]]:
+    return len(monomial), [factor.age for factor in reversed(monomial)]
+
+
+def _of(factor: Symbol) -> SymbolicSize:
+    return SymbolicSize({(factor,): 1})
+
+
+def _terms(size: Size) -> Terms:
+    size = simplified(size)
+    if isinstance(size, SymbolicSize):
+        return size.terms
+    return {(): int(size)} if size else {}
+
+
+def _size(terms: Terms) -> Size:
+    return SymbolicSize(terms) if any(terms) else terms.get((), 0)
+
+
+def _sum(a: Terms, b: Terms, sign: int = 1) -> Terms:
+    total = a | {monomial: a.get(monomial, 0) + sign * value for monomial, value in b.items()}
+    return {monomial: value for monomial, value in total.items() if value}
+
+
+def _product(a: Terms, b: Terms) -> Terms:
+    total: Terms = defaultdict(int)
+    for (left, x), (right, y) in itertools.product(a.items(), b.items()):
+        total[tuple(sorted(left + right, key=lambda factor: factor.age))] += x * y
+    return {monomial: value for monomial, value in total.items() if value}
+
+
+def _evaluate(terms: Terms, value_of: Callable[[Symbol], Any]) -> Any:
+    total: Any = None
+    for monomial, coefficient in terms.items():
+        factors = [*map(value_of, monomial), *([coefficient] if coefficient != 1 else [])] or [1]
+        term = math.prod(factors[1:], start=factors[0])
+        total = term if total is None else total + term
+    return 0 if total is None else total
+
+
+def _is_nonnegative(terms: Terms) -> bool:
+    return all(
+        value > 0 and all(factor.is_size for factor in monomial)
+        for monomial, value in terms.items()
+    )
+
+
+def _memoized[T](terms: Terms, question: object, answer: Callable[[], T]) -> T:
+    newest = max((factor for monomial in terms for factor in monomial), key=lambda s: s.age)
+    key = (question, frozenset(terms.items()))
+    if key not in newest.memo:
+        newest.memo[key] = answer()
+    result: T = newest.memo[key]
+    return result
+
+
+def _guard(relation: Callable[[Any, Any], Any], terms: Terms) -> bool:
+    """How a polynomial compares with 0 in this call. The trace then holds only where it does."""
+    variable = {monomial: value for monomial, value in terms.items() if monomial}
+    return _memoized(
+        terms,
+        relation,
+        lambda: bool(relation(_evaluate(variable, lambda s: s.number), -terms.get((), 0))),
+    )
+
+
+def _is_negative(terms: Terms) -> bool:
+    if _is_nonnegative(terms):
+        return False
+    return _is_nonnegative(_sum({(): -1}, terms, -1)) or _guard(operator.lt, terms)
+
+
+def _is_zero(terms: Terms) -> bool:
+    if not any(terms):
+        return not terms
+    if _is_nonnegative(_sum(terms, {(): -1})) or _is_nonnegative(_sum({(): -1}, terms, -1)):
+        return False
+    # Of n * d == n * 768, the likely reason says more.
+    if len(terms) > 1:
+        for factor in set.intersection(*map(set, terms)):
+            cofactor = exact_quotient(SymbolicSize(terms), _of(factor))
+            if cofactor is not None and _is_zero(_terms(cofactor)):
+                return True
+            break
+    if not _guard(operator.eq, terms):
+        return False
+    _solve(terms)
+    return True
+
+
+def _solve(terms: Terms) -> None:
+    """Notes what a polynomial's being 0 says of a symbol, if that is a constant or an older one."""
+    newest, *others = sorted(terms, key=_rank, reverse=True)
+    if len(newest) > 1 or len(others) > 1:
+        return
+    if not others or not others[0]:
+        newest[0].value = -terms.get((), 0) // terms[newest]
+    elif terms[others[0]] == -terms[newest]:
+        newer, older = newest[0], others[0][0]
+        # An input's axis is the better name: the back end knows it.
+        if newer.axis_of and not older.axis_of and not older.quotient:
+            newer, older = older, newer
+        newer.value = _of(older)
+
+
+def _floor_quotient(a: Size, b: Size) -> Size | None:
+    if b == 0:
+        raise ZeroDivisionError("integer division or modulo by zero")
+    if (exact := exact_quotient(a, b)) is not None:
+        return exact
+    if a < 0 or b < 0:
+        return None
+    a, b = simplified(a), simplified(b)
+    if type(a) is int and type(b) is int:
+        return a // b
+    if generic(b) == 0:
+        return None
+    return _memoized(
+        _terms(b) | _terms(a),
+        (frozenset(_terms(a).items()), frozenset(_terms(b).items())),
+        lambda: _of(Symbol(_number(a) // _number(b), True, (a, b))),
+    )
+
+
+def _remainder(a: Size, b: Size) -> Size | None:
+    quotient = _floor_quotient(a, b)
+    return None if quotient is None else _size(_sum(_terms(a), _terms(quotient * b), -1))
+
+
+def _number(value: Any) -> Any:
+    return value.number() if type(value) is SymbolicSize else value
+
+
+def _operator(
+    function: Callable[..., Any],
+    on_sizes: Callable[[Size, Size], Any] | None = None,
+    reflected: bool = False,
+) -> Callable[..., Any]:
+    """An operator that stays a polynomial if it can, and is otherwise left to the numbers."""
+
+    def method(self: SymbolicSize, other: Any) -> Any:
+        kind = type(other)
+        if not issubclass(kind, int | float | RuntimeNumber | np.generic):
+            return NotImplemented
+        is_int = other.python_type is int if issubclass(kind, RuntimeNumber) else kind is int
+        if on_sizes and is_int:
+            size = other if kind is int else symbol(other, is_size=False)
+            result = on_sizes(size, self) if reflected else on_sizes(self, size)
+            if result is not None and (type(result) is not SymbolicSize or _is_small(result.terms)):
+                return result
+        operands = (_number(self), _number(other))
+        return function(*(operands[::-1] if reflected else operands))
+
+    return method
+
+
+def _is_small(terms: Terms) -> bool:
+    return len(terms) <= _MAX_TERMS and all(
+        len(monomial) <= _MAX_TERMS and abs(value) < 2**63 for monomial, value in terms.items()
+    )
+
+
+def _difference(a: Size, b: Size) -> Terms:
+    return _sum(_terms(a), _terms(b), -1)
+
+
+def _of_number(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *arguments: function(self.number(), *arguments)
+
+
+def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *arguments: function(self.specialize(), *arguments)
+
+
+def _add(a: Size, b: Size) -> Size:
+    return _size(_sum(_terms(a), _terms(b)))
+
+
+def _subtract(a: Size, b: Size) -> Size:
+    return _size(_difference(a, b))
+
+
+def _multiply(a: Size, b: Size) -> Size:
+    return _size(_product(_terms(a), _terms(b)))
+
+
+class SymbolicSize(RuntimeNumber):
+    """A polynomial that is not a constant. `isinstance` says that it is an int."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+
+    @property
+    def python_type(self) -> type[int]:
+        return int
+
+    __class__ = python_type  # type: ignore[assignment]
+
+    def symbols(self) -> Iterable[Symbol]:
+        return itertools.chain.from_iterable(self.terms)
+
+    def number(self) -> Any:
+        """The same value, as an int or a run-time number that the call path computes."""
+        terms = _terms(self)
+        if not any(terms):
+            return terms.get((), 0)
+        return _memoized(terms, "number", lambda: _evaluate(terms, lambda s: s.number))
+
+    def as_size(self) -> Size:
+        return simplified(self)
+
+    def as_tensor(self) -> Tensor:
+        from downhaul.tracing.tensor import size_tensor  # which imports this module
+
+        # Only the call path notices when a number outgrows 64 bits.
+        terms = _terms(self)
+        is_safe = all(
+            len(monomial) <= 1 and abs(value) <= 1024 and all(s.axis_of for s in monomial)
+            for monomial, value in terms.items()
+        )
+        result: Tensor = (
+            size_tensor(self) if is_safe or not any(terms) else self.number().as_tensor()
+        )
+        return result
+
+    def specialize(self) -> int:
+        number = self.number()
+        value = number if type(number) is int else int(number.specialize())
+        if any(terms := _difference(self, value)):
+            _solve(terms)
+        return value
+
+    def __bool__(self) -> bool:
+        return not _is_zero(_terms(self))
+
+    def __neg__(self) -> Size:
+        return _subtract(0, self)
+
+    def __pos__(self) -> Size:
+        return self
+
+    def __abs__(self) -> Size:
+        return -self if self < 0 else self
+
+    def __copy__(self) -> SymbolicSize:
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"'int' object has no attribute '{name}'")
+        return getattr(self.number(), name)
+
+    __add__ = _operator(operator.add, _add)
+    __sub__ = _operator(operator.sub, _subtract)
+    __mul__ = _operator(operator.mul, _multiply)
+    __floordiv__ = _operator(operator.floordiv, _floor_quotient)
+    __mod__ = _operator(operator.mod, _remainder)
+    __truediv__ = _operator(operator.truediv)
+    __divmod__ = _operator(divmod)
+    __pow__ = _operator(pow)
+    __lshift__ = _operator(operator.lshift)
+    __rshift__ = _operator(operator.rshift)
+    __and__ = _operator(operator.and_)
+    __or__ = _operator(operator.or_)
+    __xor__ = _operator(operator.xor)
+
+    __radd__ = _operator(operator.add, _add, reflected=True)
+    __rsub__ = _operator(operator.sub, _subtract, reflected=True)
+    __rmul__ = _operator(operator.mul, _multiply, reflected=True)
+    __rfloordiv__ = _operator(operator.floordiv, _floor_quotient, reflected=True)
+    __rmod__ = _operator(operator.mod, _remainder, reflected=True)
+    __rtruediv__ = _operator(operator.truediv, reflected=True)
+    __rdivmod__ = _operator(divmod, reflected=True)
+    __rpow__ = _operator(pow, reflected=True)
+    __rlshift__ = _operator(operator.lshift, reflected=True)
+    __rrshift__ = _operator(operator.rshift, reflected=True)
+    __rand__ = _operator(operator.and_, reflected=True)
+    __ror__ = _operator(operator.or_, reflected=True)
+    __rxor__ = _operator(operator.xor, reflected=True)
+
+    __lt__ = _operator(operator.lt, lambda a, b: _is_negative(_difference(a, b)))
+    __gt__ = _operator(operator.gt, lambda a, b: _is_negative(_difference(b, a)))
+    __le__ = _operator(operator.le, lambda a, b: not _is_negative(_difference(b, a)))
+    __ge__ = _operator(operator.ge, lambda a, b: not _is_negative(_difference(a, b)))
+    __eq__ = _operator(operator.eq, lambda a, b: _is_zero(_difference(a, b)))
+    __ne__ = _operator(operator.ne, lambda a, b: not _is_zero(_difference(a, b)))
+
+    __invert__ = _of_number(operator.invert)
+    __round__ = _of_number(round)
+    __trunc__ = __floor__ = __ceil__ = __pos__
+
+    __index__ = _of_value(int)
+    __int__ = _of_value(int)
+    __float__ = _of_value(float)
+    __complex__ = _of_value(complex)
+    __hash__ = _of_value(hash)
+    __repr__ = _of_value(repr)
+    __format__ = _of_value(format)
+
+    # A NumPy scalar on the left then leaves the operator to this class.
+    __array_ufunc__ = None
