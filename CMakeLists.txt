@@ -1,9 +1,15 @@
 cmake_minimum_required(VERSION 3.29)
 project(downhaul LANGUAGES C CXX)
 
+# MLIR identifies a trait by its name as the compiler spells it, and conda-forge builds MLIR with
+# GCC. Built with clang, our ops would silently seem to have no traits.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  message(FATAL_ERROR "Downhaul must be built with GCC, as its MLIR is")
+endif()
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG") # the time goes into MLIR, LLVM and compiled code
 set(CMAKE_CXX_VISIBILITY_PRESET default) # MLIR compares the addresses of its type IDs
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -12,7 +18,7 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(MLIR 19.1 REQUIRED CONFIG)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_library(LLVM_OPENMP omp REQUIRED) # the runtime that conda-forge's PyTorch uses too
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR} ${PROJECT_SOURCE_DIR}/tools/dev)
 include(TableGen)
 include(AddLLVM)

@@ -12,15 +12,15 @@ dependencies:
   - llvm-openmp
   - zlib
   # Build
-  - clangxx=19.1.7
   - lld=19.1.7
-  - gxx=13 # the C++ headers that clang uses; torch.compile needs it to vectorise
+  - gxx=13
   - cmake=4
   - ninja=1
   - nanobind=2.12
   - scikit-build-core=1.1
   - pip
   # Checks
+  - clangxx=19.1.7
   - clang-tools=19.1.7
   - lit=22
   - pytest=9

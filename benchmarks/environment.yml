@@ -7,6 +7,7 @@ dependencies:
   - pip:
       - jax==0.10.2
       - transformers>=5,<6
+      - mpmath
       - safetensors
       - tokenizers
       - huggingface_hub

@@ -1,11 +1,8 @@
-# The tools and the Python module each supply a different copy of MLIR, and must link it *before*
-# this library. MLIR names a trait by a string that GCC and clang spell differently, so the two
-# agree on traits only if the dynamic linker finds MLIR's definitions first.
+# The tools and the Python module each supply a different copy of MLIR to this library.
 add_library(DownhaulCompiler SHARED Registration.cpp)
 if(SKBUILD)
   install(TARGETS DownhaulCompiler LIBRARY DESTINATION downhaul)
 endif()
-set_target_properties(DownhaulCompiler PROPERTIES DEFINE_SYMBOL "")
 add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen DownhaulCodegenIncGen)
 target_precompile_headers(DownhaulCompiler PRIVATE
   <downhaul/Dialect/Dialect.h>
@@ -16,6 +13,7 @@ target_precompile_headers(DownhaulCompiler PRIVATE
   <mlir/Dialect/SCF/IR/SCF.h>
   <mlir/Dialect/Vector/IR/VectorOps.h>
   <mlir/IR/ImplicitLocOpBuilder.h>
+  <mlir/Pass/Pass.h>
   <mlir/Pass/PassManager.h>)
 
 add_subdirectory(Dialect)

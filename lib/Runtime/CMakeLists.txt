@@ -1,2 +1,3 @@
 add_library(DownhaulRuntime OBJECT Allocator.cpp Parallel.cpp)
-target_link_libraries(DownhaulRuntime PUBLIC OpenMP::OpenMP_CXX)
+target_compile_options(DownhaulRuntime PRIVATE -O2 -fopenmp)
+target_link_libraries(DownhaulRuntime PUBLIC ${LLVM_OPENMP})

@@ -65,7 +65,7 @@ func.func @main() {
 
 func.func @main() {
   // expected-error @+1 {{expects parent op 'dhk.loop'}}
-  %0 = dhk.index [0]
+  %0 = dhk.index [0] : i64
   return
 }
 
@@ -285,7 +285,7 @@ dhk.kernel @k shared 0 {
 ^bb0(%x: memref<?xf32>):
   dhk.loop [4] reduced 0 {
     %v = arith.constant 1.0 : f32
-    %i = dhk.index [0, 1]
+    %i = dhk.index [0, 1] : i64
     // expected-error @+1 {{can be indirect only in an ordered loop}}
     dhk.store %v to %x [0, 0] + %i : memref<?xf32>
   }

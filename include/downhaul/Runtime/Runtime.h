@@ -33,8 +33,8 @@ struct DhCall {
 /// the caller vouches for the static ones, and that written arguments overlap no others.
 ///
 /// `results` has an entry for each result that is neither `dh.tied` nor `dh.view`. Its `data` is
-/// set to a row-major block of its own, which the caller gives to `dhRelease`. Dynamic sizes are
-/// written to `sizes`.
+/// set to a row-major block of its own, which the caller gives to `dhRelease`. Its sizes are
+/// written to `sizes`, which must have room for them.
 using DhEntry = int32_t (*)(DhCall *call, const DhArray *arguments, DhArray *results);
 
 /// A kernel, which runs the tasks in [begin, end) with a scratch block private to its thread.

@@ -139,6 +139,13 @@ Value Emitter::splat(TypedAttr scalar, int64_t lanes) {
       DenseElementsAttr::get(VectorType::get(lanes, scalar.getType()), Attribute(scalar)));
 }
 
+Value Emitter::narrowTo(Type element, Value integers) {
+  if (element.isInteger(64))
+    return integers;
+  auto vector = dyn_cast<VectorType>(integers.getType());
+  return create<arith::TruncIOp>(vector ? Type(vector.clone(element)) : element, integers);
+}
+
 Value Emitter::steps(Int step, int64_t lanes) {
   SmallVector<int64_t> multiples;
   for (int64_t lane = 0; lane < lanes; ++lane)
@@ -258,6 +265,12 @@ Value Emitter::gather(Value pointer, Type element, Value offsets, const Lanes &l
   return fromStorage(create<LLVM::masked_gather>(type, addresses(pointer, element, offsets), mask,
                                                  zeros, dhk::bytesOf(element)),
                      element);
+}
+
+void Emitter::prefetch(Value pointer, int64_t bytes) {
+  for (int64_t offset = 0; offset < bytes; offset += dhk::kAlignment)
+    create<LLVM::Prefetch>(advance(pointer, getI8Type(), offset), /*rw=*/0, /*hint=*/3,
+                           /*cache=*/1);
 }
 
 Value Emitter::pointerAt(Value block, Int position) {

@@ -76,6 +76,8 @@ public:
   Lanes firstLanes(int64_t count, Int active);
   Value splat(Value scalar, int64_t lanes);
   Value splat(TypedAttr scalar, int64_t lanes);
+  /// Cuts 64-bit integers down to an element type.
+  Value narrowTo(Type element, Value integers);
   /// The vector 0, step, 2 * step, ...
   Value steps(Int step, int64_t lanes);
   /// `count` lanes of a vector, `step` apart from `first`.
@@ -88,6 +90,9 @@ public:
   Value load(Value pointer, Type element, Int stride, const Lanes &lanes);
   void store(Value pointer, Value vector, Int stride, const Lanes &lanes);
   Value gather(Value pointer, Type element, Value offsets, const Lanes &lanes);
+
+  /// Never faults, wherever it points.
+  void prefetch(Value pointer, int64_t bytes);
 
   /// Word `position` of a block of pointers and integers.
   Value pointerAt(Value block, Int position);

@@ -173,9 +173,8 @@ private:
     int64_t array = op.getPosition() * kWordsInArray;
     storeWord(emitter.argument(2), array, values.lookup(op.getBuffer()));
     for (auto [axis, size] : llvm::enumerate(bindings.resolve(op.getStaticSizes(), op.getSizes())))
-      if (ShapedType::isDynamic(op.getStaticSizes()[axis]))
-        storeWord(emitter.pointerAt(emitter.argument(2), array + kSizesWord), axis,
-                  emitter.valueOf(size));
+      storeWord(emitter.pointerAt(emitter.argument(2), array + kSizesWord), axis,
+                emitter.valueOf(size));
   }
 
   void buildOp(dhk::LoadOp op) {

@@ -24,6 +24,12 @@ static Value buildIntegerPower(Emitter &emitter, Value base, Value exponent) {
   return emitter.loop(1, element.getIntOrFloatBitWidth(), 1, {one, base, exponent}, step).front();
 }
 
+/// Whether a load reads new memory at each position.
+static bool isStreamed(dhk::LoadOp load) {
+  return isa<BlockArgument>(load.getBuffer()) &&
+         !llvm::is_contained(load.getStaticLayout().drop_front(), 0);
+}
+
 SmallVector<Int> Bindings::resolve(ArrayRef<int64_t> statics, ValueRange dynamic) const {
   SmallVector<Int> numbers;
   auto next = dynamic.begin();
@@ -36,9 +42,16 @@ LoopBody::LoopBody(Emitter &emitter, const Bindings &bindings, LoopPlan plan)
     : position(plan.rank()), emitter(emitter), bindings(bindings), plan(plan) {
   if (plan.axis)
     varying = findVaryingOps(plan.loop, *plan.axis);
-  for (auto store : plan.loop.getOps<dhk::StoreOp>())
-    if (store.getCombiner())
-      reductions.push_back(store);
+  for (int64_t number = 0; number < plan.streams; ++number)
+    for (auto store : plan.loop.getOps<dhk::StoreOp>())
+      if (store.getCombiner())
+        reductions.push_back(store);
+}
+
+void LoopBody::enterStream(int64_t number) {
+  stream = number;
+  if (plan.streams > 1)
+    position[bindings.shared - 1] = streamRows[number];
 }
 
 template <typename Op>
@@ -58,11 +71,14 @@ std::pair<Value, Int> LoopBody::address(Op op) {
   const Bindings::Buffer &buffer = bindings.buffers.at(op.getBuffer());
   auto [element, stride] = locate(op, buffer.rowStride);
   if (Value indirect = op.getIndirect(); indirect && !varying.contains(indirect.getDefiningOp()))
-    element = element + Int(emitter, scalars.at(indirect));
+    element = element + Int(emitter, scalarOf(indirect));
   return {emitter.advance(buffer.pointer, dhk::elementTypeOf(op.getBuffer()), element), stride};
 }
 
-std::pair<Value, Int> LoopBody::targetOf(dhk::StoreOp reduction) { return address(reduction); }
+std::pair<Value, Int> LoopBody::targetOf(size_t reduction) {
+  enterStream(reduction * plan.streams / reductions.size());
+  return address(reductions[reduction]);
+}
 
 Value LoopBody::buildArithmetic(Operation &op, ValueRange operands, Type type) {
   if (isa<math::IPowIOp>(op))
@@ -74,20 +90,27 @@ Value LoopBody::buildArithmetic(Operation &op, ValueRange operands, Type type) {
 }
 
 void LoopBody::buildUniform() {
+  for (int64_t number = 0; number < plan.streams; ++number) {
+    enterStream(number);
+    buildStreamUniform();
+  }
+}
+
+void LoopBody::buildStreamUniform() {
   for (Operation &op : *plan.loop.getBody()) {
     if (varying.contains(&op))
       continue;
     if (auto store = dyn_cast<dhk::StoreOp>(op)) {
-      emitter.store(address(store).first, scalars.at(store.getValue()));
+      emitter.store(address(store).first, scalarOf(store.getValue()));
     } else if (auto load = dyn_cast<dhk::LoadOp>(op)) {
-      scalars[load] = emitter.load(address(load).first, load.getType());
+      scalarOf(load) = emitter.load(address(load).first, load.getType());
     } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
-      scalars[index] = emitter.valueOf(locate(index).first);
+      scalarOf(index) = emitter.narrowTo(index.getType(), emitter.valueOf(locate(index).first));
     } else {
       Values operands;
       for (Value operand : op.getOperands())
-        operands.push_back(scalars.at(operand));
-      scalars[op.getResult(0)] = buildArithmetic(op, operands, op.getResult(0).getType());
+        operands.push_back(scalarOf(operand));
+      scalarOf(op.getResult(0)) = buildArithmetic(op, operands, op.getResult(0).getType());
     }
   }
 }
@@ -95,7 +118,7 @@ void LoopBody::buildUniform() {
 Value LoopBody::vectorOf(Value scalar, int64_t lanes) {
   Value &vector = vectors[scalar];
   if (!vector)
-    vector = emitter.splat(scalars.at(scalar), lanes);
+    vector = emitter.splat(scalarOf(scalar), lanes);
   return vector;
 }
 
@@ -115,8 +138,16 @@ Value LoopBody::accumulate(dhk::StoreOp reduction, Value accumulator, const Lane
 }
 
 Values LoopBody::buildVarying(const Lanes &lanes, ValueRange accumulators) {
-  vectors.clear();
   Values combined;
+  for (int64_t number = 0; number < plan.streams; ++number) {
+    enterStream(number);
+    buildStreamVarying(lanes, accumulators, combined);
+  }
+  return combined;
+}
+
+void LoopBody::buildStreamVarying(const Lanes &lanes, ValueRange accumulators, Values &combined) {
+  vectors.clear();
   for (Operation &op : *plan.loop.getBody()) {
     if (!varying.contains(&op))
       continue;
@@ -140,11 +171,16 @@ Values LoopBody::buildVarying(const Lanes &lanes, ValueRange accumulators) {
         vector = emitter.gather(pointer, load.getType(), offsets, lanes);
       } else {
         vector = emitter.load(pointer, load.getType(), stride, lanes);
+        if (plan.prefetchBytes != 0 && stride.is(1) && !lanes.mask && isStreamed(load))
+          emitter.prefetch(emitter.advance(pointer, emitter.getI8Type(), plan.prefetchBytes),
+                           lanes.count * dhk::bytesOf(load.getType()));
       }
     } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
       auto [first, stride] = locate(index);
-      Value start = emitter.splat(emitter.valueOf(first), lanes.count);
-      vector = emitter.create<arith::AddIOp>(start, emitter.steps(stride, lanes.count));
+      Type type = index.getType();
+      Value start = emitter.splat(emitter.narrowTo(type, emitter.valueOf(first)), lanes.count);
+      vector = emitter.create<arith::AddIOp>(
+          start, emitter.narrowTo(type, emitter.steps(stride, lanes.count)));
     } else {
       Values operands;
       for (Value operand : op.getOperands())
@@ -154,5 +190,4 @@ Values LoopBody::buildVarying(const Lanes &lanes, ValueRange accumulators) {
     }
     vectors[op.getResult(0)] = vector;
   }
-  return combined;
 }

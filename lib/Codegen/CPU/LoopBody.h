@@ -28,7 +28,9 @@ public:
 
   /// The position on each axis, which the schedule sets.
   SmallVector<Int> position;
-  /// The stores that combine, in the order of the accumulators.
+  /// Where the plan has several streams, each one's position on the last shared axis.
+  SmallVector<Int> streamRows;
+  /// The stores that combine, in the order of the accumulators: stream by stream.
   SmallVector<dhk::StoreOp> reductions;
 
   /// Builds what does not change along the vector axis. With no such axis, that is everything.
@@ -37,14 +39,18 @@ public:
   Values buildVarying(const Lanes &lanes, ValueRange accumulators);
 
   /// Where a reduction's result for the current position goes, and its stride on the vector axis.
-  std::pair<Value, Int> targetOf(dhk::StoreOp reduction);
+  std::pair<Value, Int> targetOf(size_t reduction);
 
 private:
+  void enterStream(int64_t number);
+  void buildStreamUniform();
+  void buildStreamVarying(const Lanes &lanes, ValueRange accumulators, Values &combined);
   /// The element at the current position, and the distance to the next lane's.
   template <typename Op>
   std::pair<Int, Int> locate(Op op, Int rowStride = 0);
   template <typename Op>
   std::pair<Value, Int> address(Op op);
+  Value &scalarOf(Value value) { return scalars[{stream, value}]; }
   Value vectorOf(Value scalar, int64_t lanes);
   Value accumulate(dhk::StoreOp reduction, Value accumulator, const Lanes &lanes);
   Value buildArithmetic(Operation &op, ValueRange operands, Type type);
@@ -53,7 +59,8 @@ private:
   const Bindings &bindings;
   LoopPlan plan;
   DenseSet<Operation *> varying;
-  DenseMap<Value, Value> scalars;
+  int64_t stream = 0;
+  DenseMap<std::pair<int64_t, Value>, Value> scalars;
   DenseMap<Value, Value> vectors;
 };
 

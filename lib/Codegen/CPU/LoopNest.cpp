@@ -22,13 +22,17 @@ public:
            ArrayRef<Interval> ranges)
       : emitter(emitter), plan(plan), ranges(ranges), body(emitter, bindings, plan) {
     for (unsigned axis = 0; axis < ranges.size(); ++axis)
-      if (axis != plan.axis)
+      if (axis != plan.axis && axis != plan.crossAxis)
         (axis < this->plan.firstReduced() ? keptAxes : reducedAxes).push_back(axis);
   }
 
   void build() {
+    if (plan.streams > 1)
+      return reduceInStreams();
     forEach(keptAxes, [&] {
-      if (body.reductions.empty())
+      if (plan.crossAxis)
+        buildTiledMap();
+      else if (body.reductions.empty())
         buildMap();
       else if (*plan.axis >= plan.firstReduced())
         reduceAlongVectors();
@@ -100,6 +104,20 @@ private:
     body.buildUniform();
     if (plan.axis)
       forEachVector([&](const Lanes &lanes) { body.buildVarying(lanes, {}); });
+  }
+
+  void buildTiledMap() {
+    auto forEachPiece = [&](unsigned axis, function_ref<void()> run) {
+      Interval whole = ranges[axis];
+      emitter.loop(0, whole.count, kTile, [&](Int offset) {
+        ranges[axis] = whole.piece(offset, kTile);
+        run();
+      });
+      ranges[axis] = whole;
+    };
+    forEachPiece(*plan.crossAxis, [&] {
+      forEachPiece(*plan.axis, [&] { forEach(*plan.crossAxis, [&] { buildMap(); }); });
+    });
   }
 
   Values identities(int64_t lanes) {
@@ -202,8 +220,22 @@ private:
     leaveReducedAxes();
     for (auto [reduction, total] : llvm::enumerate(totals)) {
       Value result = emitter.create<vector::ExtractOp>(narrow(reduction, total, 1), 0);
-      emitter.store(body.targetOf(body.reductions[reduction]).first, result);
+      emitter.store(body.targetOf(reduction).first, result);
     }
+  }
+
+  /// A stream that runs out of rows does the last one again, to the same effect.
+  void reduceInStreams() {
+    Interval rows = ranges[keptAxes.back()];
+    Int length = ceilDiv(rows.count, plan.streams);
+    forEach(ArrayRef(keptAxes).drop_back(), [&] {
+      emitter.loop(0, length, 1, [&](Int offset) {
+        body.streamRows.clear();
+        for (int64_t stream = 0; stream < plan.streams; ++stream)
+          body.streamRows.push_back(rows.begin + min(offset + length * stream, rows.count - 1));
+        reduceAlongVectors();
+      });
+    });
   }
 
   /// The results are the accumulators. They take a few rows at a time, so that memory is read in
@@ -224,7 +256,7 @@ private:
       leaveReducedAxes();
       for (auto [reduction, partial] : llvm::enumerate(partials)) {
         dhk::StoreOp store = body.reductions[reduction];
-        auto [pointer, stride] = body.targetOf(store);
+        auto [pointer, stride] = body.targetOf(reduction);
         Value result = partial;
         if (addToStored)
           result = combine(reduction, result,
@@ -254,7 +286,7 @@ private:
 
   Emitter &emitter;
   LoopPlan plan;
-  ArrayRef<Interval> ranges;
+  SmallVector<Interval> ranges;
   LoopBody body;
   /// The axes other than the vector axis.
   SmallVector<unsigned> keptAxes, reducedAxes;

@@ -7,6 +7,7 @@
 
 #include "Kernel.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -148,6 +149,8 @@ private:
     emitter.loop(0, depth, 1, [&](Int level) {
       emitter.loop(0, copied, tiling.columns, [&](Int column) {
         Value from = at(rhs, level * depthStride + column);
+        // Each row's run is too short for the hardware to pick up.
+        emitter.prefetch(at(from, depthStride * kRowsAhead), tiling.columns * tiling.bytes);
         emitter.store(slot(column, level), emitter.load(from, element, 1, tile), 1, tile);
       });
     });
@@ -176,6 +179,7 @@ private:
     });
   }
 
+  static constexpr int64_t kRowsAhead = 4;
   static constexpr int64_t kTransposed = 4;
 
   void transposeSquare(Value from, Int fromStride, Value to) {
@@ -227,7 +231,7 @@ private:
         Value scalar = emitter.load(at(strip, level + row * Tiling::kDepth), element);
         Value left = emitter.splat(scalar, tiling.lanes);
         for (Value vector : right)
-          next.push_back(emitter.create<vector::FMAOp>(left, vector, sums[next.size()]));
+          next.push_back(emitter.create<math::FmaOp>(left, vector, sums[next.size()]));
       }
       return next;
     });
@@ -237,7 +241,7 @@ private:
   void buildTile(Value tile, Int depth, Value product, Int pitch, Int rows, Int columns,
                  Value addsToProduct) {
     for (int64_t row = 0; row < Tiling::kRows; ++row)
-      emitter.create<LLVM::Prefetch>(at(product, pitch * row), /*rw=*/1, /*hint=*/3, /*cache=*/1);
+      emitter.prefetch(at(product, pitch * row), tiling.columns * tiling.bytes);
     Values sums = multiply(tile, depth);
 
     Value isWhole =

@@ -16,6 +16,11 @@ constexpr int64_t kDynamicGuess = 1000;
 constexpr int64_t kBlockElements = 2048;
 /// Below this many positions, unrolling costs more time to compile than it will ever save.
 constexpr int64_t kFewPositions = 2048;
+/// From this many positions on, a loop's data is unlikely to be in a core's own caches.
+constexpr int64_t kStreamedPositions = 1 << 17;
+constexpr int64_t kPrefetchBytes = 2048;
+/// One core reads memory fastest from about this many places at once.
+constexpr int64_t kStreams = 4;
 
 int64_t estimate(int64_t size) { return ShapedType::isDynamic(size) ? kDynamicGuess : size; }
 
@@ -100,7 +105,8 @@ std::optional<LoopPlan> planAlong(dhk::LoopOp loop, unsigned axis, const Machine
     } else {
       bool isShuffled = load && !isGathered && !ShapedType::isDynamic(stride) &&
                         std::abs(stride) <= kLongestShuffledStride;
-      perVector += isShuffled ? 1 + static_cast<double>(std::abs(stride)) : 1.5 * lanes;
+      perVector +=
+          isShuffled ? 1 + static_cast<double>(std::abs(stride)) : (load ? 1.5 : 2) * lanes;
       perTail += lanes;
       isScattered = true;
     }
@@ -111,19 +117,51 @@ std::optional<LoopPlan> planAlong(dhk::LoopOp loop, unsigned axis, const Machine
               static_cast<double>(std::max<int64_t>(length, 1));
   if (!isScattered && countOf(loop.getStaticSizes()) >= kFewPositions)
     plan.unroll = perVector > 60 ? 1 : perVector > 24 || accumulators > 2 ? 2 : 4;
+
   while (plan.unroll > 1 && plan.unroll * plan.lanes > length)
     plan.unroll /= 2;
   return plan;
 }
 
+std::optional<unsigned> findCrossAxis(LoopPlan plan, unsigned firstAxis) {
+  ArrayRef<int64_t> sizes = plan.loop.getStaticSizes();
+  if (plan.loop.getReduced() != 0 || plan.loop.getOrdered() || countOf(sizes) < kFewPositions)
+    return std::nullopt;
+  for (Operation &op : *plan.loop.getBody()) {
+    int64_t stride = isa<dhk::LoadOp, dhk::StoreOp>(op) ? *strideOf(&op, *plan.axis) : 0;
+    if (!ShapedType::isDynamic(stride) && std::abs(stride) < kTile)
+      continue;
+    for (unsigned axis = firstAxis; axis < sizes.size(); ++axis)
+      if (strideOf(&op, axis) == 1)
+        return axis;
+  }
+  return std::nullopt;
+}
+
+/// Whether a loop does little but read long rows from memory, to one number each.
+bool isBoundByReading(LoopPlan plan, unsigned shared) {
+  auto stores = plan.loop.getOps<dhk::StoreOp>();
+  return plan.prefetchBytes != 0 && plan.unroll == 4 && plan.firstReduced() == shared &&
+         plan.cost * static_cast<double>(plan.lanes) < 5 && llvm::hasSingleElement(stores) &&
+         (*stores.begin()).getCombiner();
+}
+
 LoopPlan planLoop(dhk::LoopOp loop, unsigned shared, const Machine &machine) {
   std::optional<LoopPlan> best;
   // Of the shared axes, a task has more than one position only on the last.
-  for (unsigned axis = shared == 0 ? 0 : shared - 1; axis < loop.getStaticSizes().size(); ++axis)
+  unsigned firstAxis = shared == 0 ? 0 : shared - 1;
+  for (unsigned axis = firstAxis; axis < loop.getStaticSizes().size(); ++axis)
     if (std::optional<LoopPlan> plan = planAlong(loop, axis, machine))
       if (!best || plan->cost <= best->cost)
         best = plan;
-  return best.value_or(LoopPlan{loop, std::nullopt});
+  if (!best)
+    return {loop, std::nullopt};
+  best->crossAxis = findCrossAxis(*best, firstAxis);
+  // A reduction across vectors already reads several rows at once, which the hardware follows.
+  if (countOf(loop.getStaticSizes()) >= kStreamedPositions &&
+      (loop.getReduced() == 0 || best->axis >= best->firstReduced()))
+    best->prefetchBytes = kPrefetchBytes;
+  return *best;
 }
 
 } // namespace
@@ -157,6 +195,12 @@ KernelPlan dh::cpu::planKernel(dhk::KernelOp kernel, const Machine &machine) {
     plan.loops.push_back(planLoop(loop, shared, machine));
   if (shared == 0)
     return plan;
+
+  if (plan.loops.size() == 1 && isBoundByReading(plan.loops.front(), shared)) {
+    plan.loops.front().streams = kStreams;
+    plan.loops.front().unroll = 2;
+    plan.loops.front().prefetchBytes = 0;
+  }
 
   double widestRow = 1;
   bool sumsColumns = false;

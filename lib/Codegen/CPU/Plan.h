@@ -14,6 +14,9 @@ struct Machine {
   static Machine host();
 };
 
+/// The side of the square in which a transposing loop uses whole cache lines on both sides.
+inline constexpr int64_t kTile = 16;
+
 struct LoopPlan {
   dhk::LoopOp loop;
   /// The axis along which vectors run, if any.
@@ -22,6 +25,12 @@ struct LoopPlan {
   int64_t lanes = 1;
   /// How many registers' worth one step takes, to hide latency.
   int64_t unroll = 1;
+  /// An axis along which an access is contiguous that is not along the vectors. The two are tiled.
+  std::optional<unsigned> crossAxis = std::nullopt;
+  /// How many bytes ahead to fetch what the loop streams from memory; 0 for none.
+  int64_t prefetchBytes = 0;
+  /// How many distant rows a reduction along vectors takes side by side.
+  int64_t streams = 1;
   /// Rough cycles for each position.
   double cost = 1;
 

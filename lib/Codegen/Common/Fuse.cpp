@@ -56,14 +56,17 @@ void launchMatmul(const Matmul &matmul, HostBuilder &host) {
 }
 
 /// Replaces a function's graph with host code.
-LogicalResult fuse(func::FuncOp function, KernelTable &kernels) {
+LogicalResult fuse(func::FuncOp function, KernelTable &kernels, ArrayRef<SizeEquation> known = {}) {
   Region hostCode;
   HostBuilder host(function.getLoc(), function.getContext());
   host.setInsertionPointToEnd(&hostCode.emplaceBlock());
   ExprPool pool;
-  FailureOr<std::vector<Segment>> segments = Lowering(function, host, pool).run();
+  FailureOr<std::vector<Segment>> segments = Lowering(function, host, pool).run(known);
   if (failed(segments))
     return failure();
+
+  if (known.empty() && !host.getEquations().empty())
+    return fuse(function, kernels, host.getEquations());
 
   std::vector<Step> steps;
   for (Segment &segment : *segments)

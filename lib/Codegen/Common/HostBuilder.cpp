@@ -53,6 +53,7 @@ SizeExpr HostBuilder::divide(const SizeExpr &size, int64_t divisor) {
 }
 
 Value HostBuilder::allocate(Type element, const SizeExpr &count) {
+  requireNoOverflow(count);
   return create<dhk::AllocOp>(MemRefType::get({ShapedType::kDynamic}, element), valueOf(count));
 }
 
@@ -63,6 +64,7 @@ Value HostBuilder::compare(CmpIPredicate predicate, const SizeExpr &lhs, const S
 
 SizeExpr HostBuilder::unify(const SizeExpr &lhs, const SizeExpr &rhs) {
   if (lhs != rhs && knownZero.insert(lhs - rhs).second) {
+    equations.push_back({lhs, rhs, getLoc()});
     Value equal = compare(CmpIPredicate::eq, lhs, rhs);
     create<dhk::CheckOp>(equal, "ValueError", "sizes that must be equal differ: {} != {}",
                          ValueRange{valueOf(lhs), valueOf(rhs)});
@@ -84,12 +86,45 @@ void HostBuilder::requireSize(const SizeExpr &size) {
   create<dhk::CheckOp>(valid, "ValueError", "a size cannot be negative: {}", valueOf(size));
 }
 
+void HostBuilder::requireNoOverflow(const SizeExpr &count) {
+  auto isProduct = [](const auto &term) {
+    return term.first.size() > 1 || std::abs(term.second) > 1;
+  };
+  if (llvm::none_of(count.getTerms(), isProduct) || !knownSmall.insert(count).second)
+    return;
+  // Floats do not wrap, and squares neither cancel nor have a sign.
+  auto real = [&](double number) -> Value {
+    return create<arith::ConstantOp>(getF64FloatAttr(number));
+  };
+  Value sum = real(0);
+  for (const auto &[factors, coefficient] : count.getTerms()) {
+    Value term = real(static_cast<double>(coefficient));
+    for (SizeSymbol factor : factors) {
+      Value integer = create<arith::IndexCastOp>(getI64Type(), symbols[factor.id]);
+      term = create<arith::MulFOp>(term, create<arith::SIToFPOp>(getF64Type(), integer));
+    }
+    sum = create<arith::AddFOp>(sum, create<arith::MulFOp>(term, term));
+  }
+  constexpr double limit = 0x1p60;
+  Value fits = create<arith::CmpFOp>(arith::CmpFPredicate::OLT, sum, real(limit * limit));
+  create<dhk::CheckOp>(fits, "ValueError", "array is too big", ValueRange());
+}
+
+void HostBuilder::requireNonZero(const SizeExpr &divisor) {
+  if (isAtMost(1, divisor))
+    return;
+  Value valid = compare(CmpIPredicate::ne, divisor, 0);
+  create<dhk::CheckOp>(valid, "ZeroDivisionError", "a size is divided by zero", ValueRange());
+}
+
 void HostBuilder::requireInRange(const SizeExpr &index, const SizeExpr &size,
                                  const SizeExpr &users) {
   bool inRange = isAtMost(0, index) && isAtMost(index + 1, size);
   bool isWhole = users == size && (index == 0 || index + 1 == size);
   if (inRange || isWhole || users == 0)
     return;
+  requireNoOverflow(index);
+  requireNoOverflow(users);
   Value valid = compare(CmpIPredicate::ult, index, size);
   if (!users.isStatic())
     valid = create<arith::OrIOp>(valid, compare(CmpIPredicate::eq, users, 0));

@@ -19,6 +19,12 @@ struct MixedSizes {
   MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeExpr &)> valueOf);
 };
 
+/// A check that two sizes are equal.
+struct SizeEquation {
+  SizeExpr lhs, rhs;
+  Location loc;
+};
+
 /// Builds the host's side of a function: its buffers, its size arithmetic, and checks of what
 /// cannot be proved about sizes.
 class HostBuilder : public ImplicitLocOpBuilder {
@@ -37,7 +43,11 @@ public:
   /// Checks that two sizes are equal, and returns the better known.
   SizeExpr unify(const SizeExpr &lhs, const SizeExpr &rhs);
   Sizes unify(ArrayRef<SizeExpr> lhs, ArrayRef<SizeExpr> rhs);
+  ArrayRef<SizeEquation> getEquations() const { return equations; }
   void requireSize(const SizeExpr &size);
+  /// Checks that computing `count` cannot overflow.
+  void requireNoOverflow(const SizeExpr &count);
+  void requireNonZero(const SizeExpr &divisor);
   /// Checks that `index` lies on an axis of `size` elements, unless `users` is 0.
   void requireInRange(const SizeExpr &index, const SizeExpr &size, const SizeExpr &users);
 
@@ -45,8 +55,9 @@ private:
   Value compare(arith::CmpIPredicate predicate, const SizeExpr &lhs, const SizeExpr &rhs);
 
   SmallVector<Value> symbols;
+  std::vector<SizeEquation> equations;
   std::unordered_map<SizeExpr, Value, SizeExpr::Hash> computed;
-  std::unordered_set<SizeExpr, SizeExpr::Hash> knownZero;
+  std::unordered_set<SizeExpr, SizeExpr::Hash> knownZero, knownSmall;
 };
 
 } // namespace mlir::dh

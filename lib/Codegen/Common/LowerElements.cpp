@@ -84,6 +84,10 @@ LazyTensor Lowering::lowerPointwise(Operation *op) {
     operands.push_back(tensors.at(operand).expr);
   Type type = getElementTypeOrSelf(op->getResult(0));
 
+  // Narrow positions take fewer registers, and wrap as the conversion would.
+  if (isa<ConvertOp>(op) && operands[0]->kind == Expr::Index && type.isInteger(32))
+    return {shape, pool.index(type, operands[0]->layout)};
+
   if (isa<PowOp>(op))
     if (const Expr *expanded = expandPower(pool, operands[0], operands[1]))
       return {shape, expanded, expanded == operands[0] && tensors.at(op->getOperand(0)).repeats};

@@ -16,6 +16,8 @@ constexpr int64_t kFewColumns = 256;
 constexpr int64_t kLongReduction = 32768;
 /// Below this many multiplications for each matrix, packing costs more than it saves.
 constexpr int64_t kSmallProduct = 512;
+/// A product with this few rows or columns reads its large operand once, where it lies.
+constexpr int64_t kThinProduct = 4;
 
 /// How many parts a long axis is cut into. It never depends on the thread count, and so neither
 /// does the result.
@@ -142,6 +144,21 @@ LazyTensor Lowering::lowerMatmul(DotOp op, const Sizes &sizes) {
   return product;
 }
 
+LazyTensor Lowering::sumSideBySide(const LazyTensor &terms, unsigned axis) {
+  LazyTensor result = allocate(terms.expr->type, ArrayRef(terms.shape).drop_back());
+  Layout target = result.expr->layout;
+  target.strides.push_back(0);
+  Loop loop{host.getLoc(), terms.shape, {}, /*reduced=*/1};
+  loop.shape[axis] = 1;
+  for (int64_t position = 0; position < terms.shape[axis].estimate(); ++position) {
+    View line = View::narrow(terms.shape, axis, position, 1);
+    loop.stores.push_back(
+        {line.apply(target), pool.view(terms.expr, line), nullptr, Combiner::add});
+  }
+  addLoop(std::move(loop));
+  return result;
+}
+
 LazyTensor Lowering::lowerDot(DotOp op) {
   Sizes lhs = tensors.at(op.getLhs()).shape;
   Sizes rhs = tensors.at(op.getRhs()).shape;
@@ -153,9 +170,20 @@ LazyTensor Lowering::lowerDot(DotOp op) {
   Sizes sizes = batch;
   sizes.append({m, n, k});
 
-  if (isa<FloatType>(op.getType().getElementType()) && m != 1 && n != 1 && productOf(sizes) != 0 &&
-      k.estimate() > kLongestUnrolled && (m * n * k).estimate() >= kSmallProduct)
+  bool isLarge = m != 1 && n != 1 && productOf(sizes) != 0 && k.estimate() > kLongestUnrolled &&
+                 (m * n * k).estimate() >= kSmallProduct;
+  unsigned shortAxis = m.estimate() <= n.estimate() ? row : row + 1;
+  bool isThin = sizes[shortAxis].estimate() <= kThinProduct;
+  if (isLarge && !isThin && isa<FloatType>(op.getType().getElementType()))
     return lowerMatmul(op, sizes);
+
+  // Vectors run along the sum where the large operand does, and then the small one must too.
+  if (isLarge && isThin) {
+    unsigned small = shortAxis - row;
+    const LazyTensor &large = tensors.at(op.getOperand(1 - small));
+    if (large.isStored() && large.expr->layout.strides[row + small] == 1)
+      storeAlong(op.getOperand(small), row + 1 - small);
+  }
 
   View left = View::slice({}, batch);
   left.addAxis(m, {{row, 1}});
@@ -167,7 +195,9 @@ LazyTensor Lowering::lowerDot(DotOp op) {
   right.addAxis(k, {{row, 1}});
   const Expr *leftFactor = repeat(op.getLhs(), left).expr;
   const Expr *rightFactor = repeat(op.getRhs(), right).expr;
+  LazyTensor products{sizes, pool.apply<MulOp>(leftFactor, rightFactor)};
+  if (isLarge && isThin)
+    return sumSideBySide(products, shortAxis);
   bool keepsInnermost = rightFactor->isDirectLoad() && rightFactor->layout.strides[row + 1] == 1;
-  return reduce({sizes, pool.apply<MulOp>(leftFactor, rightFactor)}, 1, Combiner::add,
-                keepsInnermost);
+  return reduce(products, 1, Combiner::add, keepsInnermost);
 }

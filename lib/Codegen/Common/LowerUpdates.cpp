@@ -45,6 +45,9 @@ static std::optional<std::vector<View>> borderOf(Operation *update, const View &
     border.push_back(View::slice(starts, sizes));
     starts[axis] = box.starts[axis];
     sizes[axis] = box.shape[axis];
+    // A box that is out of range has no border. A check refuses it at run time.
+    if (border.back().shape[axis].estimate() < 0)
+      return std::nullopt;
   }
   return border;
 }
@@ -78,12 +81,15 @@ void Lowering::dropOverwrittenReaders(SmallVector<Value> &later, const LazyTenso
         return false;
       View view = selectionOf(user, tensor.shape);
       Footprint part{view.apply(tensor.expr->layout), view.shape};
-      if (llvm::none_of(replaced, [&](const Footprint &f) { return f.hasSameElements(part); }))
+      if (llvm::none_of(llvm::reverse(replaced),
+                        [&](const Footprint &f) { return f.hasSameElements(part); }))
         return false;
     }
     replaced.push_back(tensor.footprint());
     return true;
   };
+  // Inner views come later, and each excuses the one around it.
+  std::reverse(later.begin(), later.end());
   for (size_t before = 0; before != later.size();) {
     before = later.size();
     llvm::erase_if(later, isOverwritten);

@@ -46,7 +46,7 @@ LogicalResult Lowering::checkSupported() {
   return success();
 }
 
-FailureOr<std::vector<Segment>> Lowering::run() {
+FailureOr<std::vector<Segment>> Lowering::run(ArrayRef<SizeEquation> known) {
   if (failed(checkSupported()))
     return failure();
   for (Operation &op : graph.front())
@@ -54,7 +54,7 @@ FailureOr<std::vector<Segment>> Lowering::run() {
       if (readsElements(use))
         lastUsers[use.get()] = &op;
   findSharedValues();
-  lowerArguments();
+  lowerArguments(known);
   for (Operation &op : graph.front()) {
     current = &op;
     host.setLoc(op.getLoc());
@@ -63,26 +63,58 @@ FailureOr<std::vector<Segment>> Lowering::run() {
   return std::move(segments);
 }
 
-void Lowering::lowerArguments() {
-  for (BlockArgument argument : graph.getArguments()) {
-    unsigned position = argument.getArgNumber();
-    auto type = cast<RankedTensorType>(argument.getType());
-    auto extents = [&](ArrayRef<int64_t> statics, bool areStrides) {
-      Sizes extents(statics.begin(), statics.end());
-      for (auto [axis, extent] : llvm::enumerate(statics))
-        if (ShapedType::isDynamic(extent))
-          extents[axis] = host.symbolFor(
-              host.create<dhk::ExtentOp>(host.getIndexType(), position, axis, areStrides),
-              !areStrides);
-      return extents;
-    };
+void Lowering::equateSizes(MutableArrayRef<Sizes> shapes, ArrayRef<SizeEquation> known) {
+  // Both runs number the arguments' sizes alike, from 0.
+  SmallVector<SizeExpr *> bySymbol;
+  for (Sizes &shape : shapes)
+    for (SizeExpr &size : shape)
+      if (!size.isStatic())
+        bySymbol.push_back(&size);
+  auto argumentSize = [&](const auto &term, int64_t sign) -> SizeExpr * {
+    bool isOne = term.first.size() == 1 && term.first.front().id < bySymbol.size();
+    return isOne && term.second == sign ? bySymbol[term.first.front().id] : nullptr;
+  };
 
-    Sizes shape = extents(type.getShape(), false);
+  for (const SizeEquation &equation : known) {
+    SizeExpr difference = equation.lhs - equation.rhs;
+    const SizeExpr::Terms &terms = difference.getTerms();
+    if (terms.size() != 2 || difference.getConstantTerm() != 0)
+      continue;
+    int64_t sign = terms.front().second > 0 ? 1 : -1;
+    SizeExpr *first = argumentSize(terms.front(), sign);
+    SizeExpr *second = argumentSize(terms.back(), -sign);
+    if (!first || !second)
+      continue;
+    host.setLoc(equation.loc);
+    SizeExpr replaced = sign > 0 ? *second : *first;
+    SizeExpr kept = host.unify(sign > 0 ? *first : *second, replaced);
+    for (SizeExpr *size : bySymbol)
+      *size = *size == replaced ? kept : *size;
+  }
+}
+
+void Lowering::lowerArguments(ArrayRef<SizeEquation> known) {
+  auto extentsOf = [&](unsigned position, ArrayRef<int64_t> statics, bool areStrides) {
+    Sizes extents(statics.begin(), statics.end());
+    for (auto [axis, extent] : llvm::enumerate(statics))
+      if (ShapedType::isDynamic(extent))
+        extents[axis] = host.symbolFor(
+            host.create<dhk::ExtentOp>(host.getIndexType(), position, axis, areStrides),
+            !areStrides);
+    return extents;
+  };
+  std::vector<Sizes> shapes;
+  for (auto [position, type] : llvm::enumerate(graph.getArgumentTypes()))
+    shapes.push_back(extentsOf(position, cast<ShapedType>(type).getShape(), false));
+  equateSizes(shapes, known);
+
+  for (auto [position, shape] : llvm::enumerate(shapes)) {
+    auto type = cast<ShapedType>(graph.getArgumentTypes()[position]);
     Value buffer = host.create<dhk::ArgumentOp>(
         MemRefType::get({ShapedType::kDynamic}, type.getElementType()), position);
     Layout layout = Layout::rowMajor(buffer, shape);
     if (auto strides = graph.getArgAttrOfType<DenseI64ArrayAttr>(position, kStridesAttr))
-      layout = View::slice({}, shape).apply({buffer, 0, extents(strides, true)});
+      layout = View::slice({}, shape).apply({buffer, 0, extentsOf(position, strides, true)});
     arguments.push_back({shape, pool.load(layout)});
   }
 
@@ -165,8 +197,11 @@ void Lowering::define(Value value, const LazyTensor &tensor) {
 Sizes Lowering::sizesOf(ArrayRef<int64_t> statics, ValueRange dynamic) {
   Sizes list;
   auto next = dynamic.begin();
-  for (int64_t size : statics)
-    list.push_back(ShapedType::isDynamic(size) ? sizes.at(*next++) : size);
+  for (int64_t entry : statics) {
+    SizeExpr size = ShapedType::isDynamic(entry) ? sizes.at(*next++) : entry;
+    // A check will refuse a negative one at run time. Until then, nothing may take it as a shape.
+    list.push_back(size.estimate() < 0 ? host.symbolFor(host.valueOf(size), false) : size);
+  }
   return list;
 }
 
@@ -174,6 +209,7 @@ Sizes Lowering::shapeOf(ArrayRef<int64_t> statics, ValueRange dynamic) {
   Sizes shape = sizesOf(statics, dynamic);
   for (const SizeExpr &size : shape)
     host.requireSize(size);
+  host.requireNoOverflow(productOf(shape));
   return shape;
 }
 
@@ -205,6 +241,11 @@ void Lowering::lowerSizeOp(Operation *op) {
         return define(size);
     }
   }
+
+  if (isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::DivSIOp, arith::DivUIOp,
+          arith::FloorDivSIOp, arith::RemSIOp, arith::RemUIOp>(op) &&
+      result.getType().isIndex())
+    host.requireNonZero(operand(1));
 
   bool nonNegative = false;
   for (Value input : op->getOperands()) {

@@ -17,12 +17,15 @@ public:
   Lowering(func::FuncOp graph, HostBuilder &host, ExprPool &pool)
       : graph(graph), host(host), pool(pool) {}
 
-  FailureOr<std::vector<Segment>> run();
+  /// `known` are the equations that an earlier run met. Arguments whose sizes they tie together
+  /// get one symbol, and so equal strides, without which their loops could not be joined.
+  FailureOr<std::vector<Segment>> run(ArrayRef<SizeEquation> known);
 
 private:
   // Lowering.cpp: the walk, the function's boundary, and sizes.
   LogicalResult checkSupported();
-  void lowerArguments();
+  void lowerArguments(ArrayRef<SizeEquation> known);
+  void equateSizes(MutableArrayRef<Sizes> shapes, ArrayRef<SizeEquation> known);
   void lowerOp(Operation *op);
   void lowerSizeOp(Operation *op);
   void lowerCheck(CheckOp op);
@@ -47,6 +50,8 @@ private:
   LazyTensor copy(const LazyTensor &tensor);
   /// The value's tensor, stored first if it is a formula.
   LazyTensor stored(Value value);
+  /// Copies a value, unless it is contiguous along `axis`, to memory in which it is.
+  void storeAlong(Value value, unsigned axis);
   /// Whether these are all the elements of a temporary buffer, in row-major order.
   bool isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape);
   void assign(const LazyTensor &target, const LazyTensor &source);
@@ -73,6 +78,8 @@ private:
   /// Reduces the last `count` axes.
   LazyTensor reduce(LazyTensor input, unsigned count, Combiner combiner, bool keepsInnermost);
   LazyTensor reduceInParts(const LazyTensor &input, unsigned count, Combiner combiner);
+  /// Sums over the last axis in one loop, with an accumulator for each position on `axis`.
+  LazyTensor sumSideBySide(const LazyTensor &terms, unsigned axis);
   void addReduction(const LazyTensor &target, const LazyTensor &input, Combiner combiner);
 
   // LowerUpdates.cpp: ops that write part of a tensor.

@@ -118,6 +118,16 @@ LazyTensor Lowering::stored(Value value) {
   return tensors.at(value);
 }
 
+void Lowering::storeAlong(Value value, unsigned axis) {
+  const LazyTensor &tensor = tensors.at(value);
+  if (tensor.repeats || (tensor.isStored() && tensor.expr->layout.strides[axis] == 1))
+    return;
+  SmallVector<int64_t> swap = llvm::to_vector(llvm::seq<int64_t>(tensor.shape.size()));
+  std::swap(swap[axis], swap.back());
+  LazyTensor swapped = copy(pool.view(tensor, View::transpose(tensor.shape, swap)));
+  define(value, pool.view(swapped, View::transpose(swapped.shape, swap)));
+}
+
 bool Lowering::isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape) {
   auto temporary = temporaries.find(layout.buffer);
   Layout leading{layout.buffer, layout.offset,
@@ -131,7 +141,6 @@ void Lowering::assign(const LazyTensor &target, const LazyTensor &source) {
 }
 
 void Lowering::addLoop(Loop loop) {
-  Store &store = loop.stores.front();
   size_t kept = loop.shape.size() - loop.reduced;
   if (llvm::is_contained(ArrayRef(loop.shape).take_front(kept), 0))
     return;
@@ -144,7 +153,7 @@ void Lowering::addLoop(Loop loop) {
         axes.push_back(axis);
   };
   addAxes(0, kept);
-  const Sizes &strides = store.target.strides;
+  const Sizes &strides = loop.stores.front().target.strides;
   if (!loop.ordered)
     llvm::stable_sort(axes, [&](int64_t lhs, int64_t rhs) {
       return std::abs(strides[lhs].estimate()) > std::abs(strides[rhs].estimate());
@@ -155,13 +164,15 @@ void Lowering::addLoop(Loop loop) {
   View order = View::transpose(loop.shape, axes);
   loop.shape = order.shape;
   loop.reduced = axes.size() - parallel;
-  store.target = order.apply(store.target);
-  store.value = pool.view(store.value, order);
-  if (store.indirect)
-    store.indirect = pool.view(store.indirect, order);
-  store.fillsBuffer =
-      !store.indirect && isWholeBuffer(store.target, ArrayRef(loop.shape).take_front(parallel));
-  if (loop.reduced == 0)
-    store.combiner = std::nullopt;
+  for (Store &store : loop.stores) {
+    store.target = order.apply(store.target);
+    store.value = pool.view(store.value, order);
+    if (store.indirect)
+      store.indirect = pool.view(store.indirect, order);
+    store.fillsBuffer =
+        !store.indirect && isWholeBuffer(store.target, ArrayRef(loop.shape).take_front(parallel));
+    if (loop.reduced == 0)
+      store.combiner = std::nullopt;
+  }
   segments.back().stages.emplace_back(std::move(loop));
 }

@@ -1,0 +1,124 @@
+"""Sizes at which the back end changes strategy: tiles, tails, threads and split reductions."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import downhaul as dh
+
+
+def whole_numbers(shape, dtype, seed=0):
+    """Small enough that every order of summation gives exactly the same result."""
+    return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
+
+
+def assert_same(function, *arguments):
+    expected = function(*(array.copy("K") for array in arguments))
+    for got, want in zip(dh.jit(function)(*arguments), expected, strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.fixture(autouse=True)
+def three_threads():
+    # An odd count makes uneven shares, whatever the machine.
+    dh.set_num_threads(3)
+    yield
+    dh.set_num_threads(1)
+
+
+PRODUCTS = [
+    *itertools.product([2, 5, 13], [3, 17, 67], [5, 259]),
+    (1, 700, 300),
+    (700, 1, 300),
+    (6, 16, 256),
+    (131, 530, 515),
+    (600, 20, 40),
+]
+LAYOUTS = {
+    "rows": lambda x: x,
+    "columns": lambda x: np.asfortranarray(x),
+    "strided": lambda x: x.repeat(2, -1)[..., ::-1, ::-2],
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_matrix_products(layout, dtype):
+    operands = []
+    for m, n, k in PRODUCTS:
+        operands += [whole_numbers((m, k), dtype, 1), whole_numbers((k, n), dtype, 2)]
+    for left, right in [((3, 2, 9, 20), (3, 1, 20, 33)), ((4, 9, 20), (20, 33))]:
+        operands += [whole_numbers(left, dtype, 3), whole_numbers(right, dtype, 4)]
+    assert_same(
+        lambda *xs: [a @ b for a, b in zip(xs[::2], xs[1::2], strict=True)],
+        *map(LAYOUTS[layout], operands),
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize(
+    "shape", [(100_003,), (3, 40_001), (40_001, 3), (301, 2111), (37, 9, 130), (5000, 100)]
+)
+def test_reductions_over_each_axis(shape, dtype):
+    def reductions(x):
+        axes = [None, *range(x.ndim), (0, -1)][: 2 * x.ndim]
+        return [
+            result
+            for axis in axes
+            for result in (x.sum(axis), x - x.max(axis, keepdims=True), (x > 2).any(axis))
+        ]
+
+    assert_same(reductions, whole_numbers(shape, dtype))
+
+
+@pytest.mark.parametrize("shape", [(67, 67), (256, 256), (3, 130, 130)])
+def test_transposing_loops(shape):
+    def transposes(x):
+        x += x.swapaxes(-1, -2)
+        return x, np.ascontiguousarray(x.T), x[..., ::-1] * x.swapaxes(-1, -2)
+
+    assert_same(transposes, whole_numbers(shape, np.float32))
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_stencils_end_in_their_argument(steps):
+    def smooth(u):
+        for _ in range(steps):
+            u[1:-1, 2:-1] = u[:-2, 2:-1] + u[2:, 1:-2] - u[1:-1, 3:]
+        return [u]
+
+    assert_same(smooth, whole_numbers((203, 171), np.float64))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_sums_are_as_accurate_as_numpys(dtype):
+    x = np.full(3_000_001, 0.1, dtype)
+    exact = np.longdouble(x[0]) * x.size
+    error = abs(dh.jit(np.sum)(x) - exact)
+    assert error <= max(abs(x.sum() - exact), np.spacing(dtype(exact)))
+    x[12345] = np.inf
+    assert dh.jit(np.sum)(x) == np.inf
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    x = np.random.default_rng(0).normal(size=(700, 900)).astype(np.float32)
+    compiled = dh.jit(lambda x: (np.exp(x).sum(), x.sum(0), x.sum(1), x @ x.T))
+    several = compiled(x)
+    dh.set_num_threads(1)
+    for alone, shared in zip(compiled(x), several, strict=True):
+        np.testing.assert_array_equal(alone, shared)
+
+
+def test_a_recomputed_product_rounds_alike_everywhere():
+    # If one copy of x * scale were fused into the subtraction, exp would see its rounding error.
+    def shifted(x, scale):
+        return [np.exp(x * scale - (x * scale).max(-1, keepdims=True)).max(-1)]
+
+    x = np.random.default_rng(0).normal(size=(40, 100)).astype(np.float32) * 1e30
+    assert_same(shifted, x, np.array(0.3, np.float32))
+
+
+def test_a_failed_allocation_is_a_memory_error():
+    with pytest.raises(MemoryError, match="unable to allocate"):
+        dh.jit(lambda x: np.zeros((2**25, 2**25)) + x)(np.ones(1))
