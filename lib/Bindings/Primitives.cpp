@@ -27,7 +27,7 @@ Extent extentOf(PyArrayObject *array, Py_ssize_t index) {
   return extent;
 }
 
-/// overlaps(written, *arrays), where the first `written` arrays are written and none is empty.
+/// overlaps(written, *arrays), where the first `written` arrays are written.
 ///
 /// Groups the arrays whose extents touch. For each member of a group with a written array in it,
 /// gives (its index, the group's first index, the distance in bytes from that array's data).
@@ -36,7 +36,8 @@ PyObject *overlaps(PyObject *, PyObject *const *arguments, Py_ssize_t count) {
   PyObject *const *arrays = arguments + 1;
   llvm::SmallVector<Extent, 32> extents;
   for (Py_ssize_t index = 0; index < count - 1; ++index)
-    extents.push_back(extentOf(asArray(arrays[index]), index));
+    if (PyArray_SIZE(asArray(arrays[index])) > 0)
+      extents.push_back(extentOf(asArray(arrays[index]), index));
   llvm::sort(extents, [](const Extent &a, const Extent &b) { return a.begin < b.begin; });
 
   // Pairs of a member and the first of its group.
@@ -65,6 +66,26 @@ PyObject *overlaps(PyObject *, PyObject *const *arguments, Py_ssize_t count) {
     PyTuple_SET_ITEM(result.ptr(), position, item);
   }
   return result.release().ptr();
+}
+
+/// dense_pattern(array, (is column-major, mask of symbolic axes))
+///
+/// What code for symbolic sizes assumes of an array: dtype, flags, that it is dense in this order,
+/// and the other sizes.
+PyObject *densePattern(PyObject *, PyObject *const *arguments, Py_ssize_t) {
+  if (!PyArray_Check(arguments[0]))
+    Py_RETURN_NONE;
+  PyArrayObject *array = asArray(arguments[0]);
+  bool columnMajor = PyTuple_GET_ITEM(arguments[1], 0) == Py_True;
+  uint64_t symbolic = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(arguments[1], 1));
+  int order = columnMajor ? NPY_ARRAY_F_CONTIGUOUS : NPY_ARRAY_C_CONTIGUOUS;
+  llvm::SmallVector<int64_t, 16> pattern{PyArray_TYPE(array), PyArray_ISNOTSWAPPED(array),
+                                         PyArray_FLAGS(array) &
+                                             (NPY_ARRAY_WRITEABLE | NPY_ARRAY_ALIGNED | order)};
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
+    pattern.push_back(symbolic >> axis & 1 ? -1 : PyArray_DIM(array, axis));
+  return PyBytes_FromStringAndSize(reinterpret_cast<const char *>(pattern.data()),
+                                   pattern.size_in_bytes());
 }
 
 /// distinct(*objects): whether no two are the same object.
@@ -117,6 +138,7 @@ PyObject *makeDict(PyObject *, PyObject *const *items, Py_ssize_t count) {
 
 PyMethodDef functions[] = {
     {"overlaps", _PyCFunction_CAST(overlaps), METH_FASTCALL, nullptr},
+    {"dense_pattern", _PyCFunction_CAST(densePattern), METH_FASTCALL, nullptr},
     {"distinct", _PyCFunction_CAST(distinct), METH_FASTCALL, nullptr},
     {"view", _PyCFunction_CAST(view), METH_FASTCALL, nullptr},
     {"to_scalar", toScalar, METH_O, nullptr},

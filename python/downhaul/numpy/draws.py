@@ -19,7 +19,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.operands import to_array, to_dtype, to_traced
 from downhaul.tracing import primitives
-from downhaul.tracing.capture.numbers import is_number
+from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.outputs import Builder
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
@@ -135,6 +135,7 @@ def _apply(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 def _argument(scope: Scope, value: Any, is_shapeless: bool) -> Any:
     """An argument of a draw, with whatever may decide the shape of the result guarded."""
+    value = as_number(value)
     if is_number(value):
         return value if is_shapeless or isinstance(value, float) else value.specialize()
     if isinstance(value, list | tuple):

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from downhaul import _native
-from downhaul._native import StepKind
 from downhaul.errors import UnsupportedError
 from downhaul.numpy import boundary, draws, python_math
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.tracing.builder import ELEMENT_NAMES
 from downhaul.tracing.capture import front_end
-from downhaul.tracing.capture.inputs import layout_condition
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
 
@@ -45,6 +43,8 @@ class NumPyFrontEnd:
     ) -> Callable[..., Any] | None:
         if draws.makes_or_seeds_generator(function):
             return partial(draws.call_for_effect, scope, function)
+        if function is len and len(args) == 1 and type(args[0]) is TracedArray and args[0].ndim:
+            return lambda array: array.shape[0]
         if (conversion := python_math.lookup(function)) and any(map(self.traced, args)):
             return conversion
         return boundary.lookup(function)
@@ -75,8 +75,6 @@ def _array(scope: Scope, source: Source) -> TracedArray:
         )
     if not real.flags.aligned:
         raise UnsupportedError(f"{source.name} is unaligned in memory; pass a copy of it")
-    key = _native.layout_key(real)
-    scope.guards.guard(StepKind.GUARD_LAYOUT, source, key, layout_condition(source))
     return TracedArray(scope.inputs.add_array(source))
 
 

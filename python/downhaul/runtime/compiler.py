@@ -29,11 +29,7 @@ def check_target(target: str) -> None:
 
 
 def check_dynamic(dynamic: bool | None) -> None:
-    if dynamic is True:
-        raise UnsupportedError(
-            "dynamic=True is not supported: a function is compiled anew for each size"
-        )
-    if dynamic is not None and dynamic is not False:
+    if dynamic is not None and not isinstance(dynamic, bool):
         raise TypeError(f"dynamic must be None, False or True, not {dynamic!r}")
 
 

@@ -17,13 +17,18 @@ from downhaul.runtime.executable import Executable
 from downhaul.runtime.jit import Jitted
 from downhaul.runtime.signature import main_function, shape_and_dtype
 from downhaul.tracing.builder import context
-from downhaul.tracing.capture.tracer import Call, TracedCall
-from downhaul.tracing.layout import is_dense
+from downhaul.tracing.capture.size_policy import SizePolicy
+from downhaul.tracing.capture.tracer import Call, TracedCall, static_sizes
+from downhaul.tracing.layout import is_always_dense
+from downhaul.tracing.sizes import is_static
 from downhaul.tracing.trace import is_tracing
 
 
 class TensorMetadata(NamedTuple):
-    """What eager would report of a value. Strides count elements, and are None where unknown."""
+    """What eager would report of a value. A symbolic size is -1.
+
+    Strides count elements, and are None where they are unknown or symbolic.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -111,8 +116,9 @@ def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs:
         raise TypeError(f"dh.trace needs a callable, not a {type(f).__name__}")
     if is_tracing():
         raise UnsupportedError("dh.trace cannot be called inside a compiled function")
+    static = f._static if isinstance(f, Jitted) else ()
     try:
-        traced = compiler.trace(Call(f, args, kwargs, f._static if isinstance(f, Jitted) else ()))
+        traced = compiler.trace(Call(f, args, kwargs, SizePolicy(dynamic), static))
     except Exception as error:
         hide_library_frames(error)
         raise
@@ -120,8 +126,10 @@ def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs:
 
 
 def _metadata(value: Any) -> TensorMetadata:
-    memory_format = "contiguous" if is_dense(value.shape, value.strides) else None
-    return TensorMetadata(value.shape, value.dtype, False, value.strides, memory_format, False, {})
+    memory_format = "contiguous" if is_always_dense(value.shape, value.strides) else None
+    strides = value.strides if is_static(value.strides) else None
+    shape = static_sizes(value.shape)
+    return TensorMetadata(shape, value.dtype, False, strides, memory_format, False, {})
 
 
 def _result_metadata(op: ir.Operation) -> TensorMetadata | None:

@@ -12,6 +12,7 @@ from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.process import log
 from downhaul.tracing.capture import calls
+from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call
 
 # Another thread may change what the function reads while it is being compiled.
@@ -23,10 +24,14 @@ class Jitted(Dispatcher):
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], static: frozenset[int | str]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], static: frozenset[int | str], dynamic: bool | None
+    ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
         self._static = static
+        self._dynamic = dynamic
+        self._size_policy = SizePolicy(dynamic)
 
     def __repr__(self) -> str:
         return f"<compiled function {compiler.name_of(self.__wrapped__)}>"
@@ -37,7 +42,7 @@ class Jitted(Dispatcher):
         found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self.__wrapped__, self._static))
+        return name if found is self else (Jitted, (self.__wrapped__, self._static, self._dynamic))
 
     def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
         return calls.call(self.__wrapped__, *args, **kwargs)
@@ -45,7 +50,7 @@ class Jitted(Dispatcher):
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception | None:
         try:
             with compiler.lock:
-                self._compile(Call(self.__wrapped__, args, kwargs, self._static))
+                self._compile(Call(self.__wrapped__, args, kwargs, self._size_policy, self._static))
         except Exception as error:
             return hide_library_frames(error)
         return None
@@ -98,6 +103,9 @@ def jit(
     Calling the result is like calling `f`, except for speed and rounding. It is compiled again
     when a shape, a dtype or another value on which the trace depended changes. Python numbers are
     run-time values, except within the arguments that `static_argnums` and `static_argnames` name.
+
+    A size becomes symbolic once it has changed. With `dynamic=True` all are from the start, and
+    with `dynamic=False` none ever is.
     """
     compiler.check_target(target)
     compiler.check_dynamic(dynamic)
@@ -108,7 +116,7 @@ def jit(
     def decorate(function: Callable[..., Any]) -> Jitted:
         if not callable(function):
             raise TypeError(f"dh.jit needs a callable, not a {type(function).__name__}")
-        return Jitted(function, _static_arguments(function, positions, names))
+        return Jitted(function, _static_arguments(function, positions, names), dynamic)
 
     return decorate if f is None else decorate(f)
 

@@ -5,7 +5,7 @@ import re
 from mlir import ir
 
 from downhaul.tracing.builder import ELEMENT_NAMES
-from downhaul.tracing.sizes import DType, Shape
+from downhaul.tracing.sizes import DType
 
 _SHAPED = re.compile(r"(?:tensor|!dh\.array)<((?:(?:\d+|\?)x)*)(\w+)>")
 _DTYPES = {name: dtype for dtype, name in ELEMENT_NAMES.items()}
@@ -15,7 +15,7 @@ def main_function(module: ir.Operation) -> ir.Operation:
     return ir.SymbolTable(module)["main"].operation
 
 
-def shape_and_dtype(kind: ir.Type) -> tuple[Shape, DType] | None:
+def shape_and_dtype(kind: ir.Type) -> tuple[tuple[int, ...], DType] | None:
     """Of a ranked tensor or array, and otherwise None. A dynamic size is -1."""
     match = _SHAPED.fullmatch(str(kind))
     if match is None or match[2] not in _DTYPES:

@@ -57,7 +57,7 @@ def outcome(function, *args):
     try:
         return function(*args)
     except Exception as error:
-        return type(error)
+        return ValueError if isinstance(error, dh.ShapeError) else type(error)
 
 
 def vector(size=3):

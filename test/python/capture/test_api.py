@@ -55,7 +55,7 @@ def test_copy_of_an_object_has_its_own_compiled_method():
     ("options", "kind"),
     [
         ({"target": "cuda"}, dh.UnsupportedError),
-        ({"dynamic": True}, dh.UnsupportedError),
+        ({"dynamic": "yes"}, TypeError),
         ({"target": "abacus"}, ValueError),
         ({"static_argnums": 2}, ValueError),
         ({"static_argnames": "absent"}, ValueError),
@@ -67,7 +67,7 @@ def test_bad_options(options, kind):
 
 
 def test_stats():
-    f, before = dh.jit(lambda x: x + 1), dh.stats()
+    f, before = dh.jit(lambda x: x + 1, dynamic=False), dh.stats()
     for size in (3, 3, 4, 3, 4):
         f(vector(size))
     change = {name: count - before[name] for name, count in dh.stats().items()}
@@ -79,7 +79,7 @@ def test_stats():
 
 
 def test_each_of_many_entries_is_found():
-    f = dh.jit(lambda name, n, x: (name, n, x.shape), static_argnums=1)
+    f = dh.jit(lambda name, n, x: (name, n, x.shape), static_argnums=1, dynamic=False)
     cases = [(name, n, vector(size)) for name in "ab" for n in (1, 1.0, (1,)) for size in (1, 2)]
     with traces(len(cases)):
         for name, n, x in cases * 2:
@@ -145,7 +145,7 @@ def test_log_says_why(monkeypatch, capsys):
     )
     assert "dh.add" not in log
     monkeypatch.setenv("DOWNHAUL_LOG", "2")
-    f(vector(5), "a")
+    f(vector(), "c")
     assert re.search(r"stage input:.*dh\.add.*stage asm:", capsys.readouterr().err, re.S)
 
 
@@ -175,7 +175,7 @@ def test_number_of_threads():
 def test_calls_from_many_threads():
     f = dh.jit(lambda x, s: (x * s).sum())
     cases = [(np.ones(size), float(s)) for s in range(50) for size in (10, 20_000, 30_000)]
-    with traces(3), ThreadPoolExecutor(4) as pool:
+    with traces(2), ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda case: f(*case), cases)) == [x.size * s for x, s in cases]
 
 

@@ -18,7 +18,7 @@ from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, user_frame
 from downhaul.tracing.capture import attributes, libraries
 from downhaul.tracing.capture.containers import Container, plain
-from downhaul.tracing.capture.numbers import is_number
+from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.scope import Scope, current_scope
 
@@ -76,13 +76,14 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
     elif type(function) is operator.attrgetter:
         return _get_attributes(scope, function, *args)
     elif package in ("math", "cmath") or _is_among(function, _NUMERIC):
+        args = tuple(map(as_number, args))
         if not kwargs and all(map(scope.is_host_number, args)):
             return scope.compute(function, *args)
     elif package in ("heapq", "json"):
         args = map(plain, args)
     elif package in libraries.OUTPUT_MODULES or function is print:
         # Shown once, so not worth a new trace for each value.
-        args = (x.source.value if is_number(x) else x for x in args)
+        args = (x.source.value if is_number(x) else x for x in map(as_number, args))
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):

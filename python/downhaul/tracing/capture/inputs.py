@@ -1,16 +1,24 @@
 """The arrays and scalars that the compiled code takes, and how they overlap in memory."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from downhaul import _native
+from downhaul._native import StepKind
 from downhaul.errors import UnsupportedError
-from downhaul.tracing.capture.program import Guards, Source
-from downhaul.tracing.layout import Strides
+from downhaul.tracing.capture.numbers import Integer
+from downhaul.tracing.capture.program import Source
+from downhaul.tracing.layout import Strides, dense_strides
 from downhaul.tracing.sizes import DType, describe
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import symbol
+
+if TYPE_CHECKING:
+    from downhaul.tracing.capture.scope import Scope
 
 type NDArray = np.ndarray[Any, Any]
 
@@ -32,8 +40,9 @@ class Inputs:
     two overlapped, and traced again, with `overlaps`, if a written one does.
     """
 
-    def __init__(self, guards: Guards, overlaps: Overlaps) -> None:
-        self._guards = guards
+    def __init__(self, scope: Scope, overlaps: Overlaps) -> None:
+        self._scope = scope
+        self._guards = scope.guards
         self._overlaps = overlaps
         self._bases: dict[int, Array] = {}
         self._arrays: list[tuple[Source, Array]] = []
@@ -55,9 +64,13 @@ class Inputs:
     def add_array(self, source: Source) -> Array:
         real = source.value
         member = self._overlaps.get(len(self._arrays))
-        if member is None:
+        if member is None and (axes := self._symbolic_axes(source)):
+            array = self._add_symbolic(source, axes)
+        elif member is None:
+            self._guard_layout(source)
             array = self.add_private(source)
         else:
+            self._guard_layout(source)
             if member.group not in self._bases:
                 self.addresses.append((source, -member.offset * real.itemsize))
                 self._bases[member.group] = Array.input(
@@ -71,8 +84,7 @@ class Inputs:
     def guard_overlaps(self) -> Overlaps:
         """Guards how written arrays overlap others, and gives what a trace must assume of that."""
         is_written = [array.storage.writes > 0 for _, array in self._arrays]
-        order = [index for index, (source, _) in enumerate(self._arrays) if source.value.size]
-        order.sort(key=lambda index: not is_written[index])
+        order = sorted(range(len(self._arrays)), key=lambda index: not is_written[index])
         if len(order) < 2 or not any(is_written):
             return {}
         sources = [self._arrays[index][0] for index in order]
@@ -87,6 +99,38 @@ class Inputs:
             for group in groups.values()
             for index, member in self._place(group).items()
         }
+
+    def _guard_layout(self, source: Source) -> None:
+        real = source.value
+        condition = f"{_described(source, real.shape)}, strides {_strides(real)}"
+        self._guards.guard(StepKind.GUARD_LAYOUT, source, _native.layout_key(real), condition)
+
+    def _symbolic_axes(self, source: Source) -> list[int]:
+        real, key = source.value, self._scope.size_key(source)
+        axes = [
+            axis
+            for axis, size in enumerate(real.shape)
+            if self._scope.size_policy.is_symbolic_axis((key, real.ndim, axis), size)
+        ]
+        return axes if real.flags.c_contiguous or real.flags.f_contiguous else []
+
+    def _add_symbolic(self, source: Source, axes: list[int]) -> Array:
+        real, guards = source.value, self._guards
+        is_column_major = not real.flags.c_contiguous
+        form = guards.constant((is_column_major, sum(1 << axis for axis in axes)))
+        pattern = guards.computed(source.name, _native.dense_pattern, source, form)
+        shown = tuple("?" if axis in axes else size for axis, size in enumerate(real.shape))
+        condition = f"{_described(source, shown)}, {'F' if is_column_major else 'C'}-contiguous"
+        guards.guard(StepKind.GUARD_VALUE, pattern, pattern.value, condition)
+
+        sizes = guards.attribute(source, "shape")
+        shape = tuple(
+            symbol(Integer(self._scope, guards.item(sizes, axis, size))) if axis in axes else size
+            for axis, size in enumerate(real.shape)
+        )
+        strides = dense_strides(shape, range(real.ndim)[::-1] if is_column_major else None)
+        self.addresses.append((source, 0))
+        return Array.input(source.name, shape, real.dtype, strides, real.flags.writeable)
 
     def _place(self, group: list[int]) -> Overlaps:
         sources = [self._arrays[index][0] for index in group]
@@ -105,10 +149,9 @@ class Inputs:
         return members
 
 
-def layout_condition(source: Source) -> str:
-    real = source.value
-    access = "" if real.flags.writeable else ", read-only"
-    return f"{source.name} is {describe(real.dtype, real.shape)}, strides {_strides(real)}{access}"
+def _described(source: Source, shape: tuple[Any, ...]) -> str:
+    access = "" if source.value.flags.writeable else ", read-only"
+    return f"{source.name} is {describe(source.value.dtype, shape)}{access}"
 
 
 def _strides(real: NDArray) -> Strides:

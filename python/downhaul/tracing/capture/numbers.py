@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from downhaul._native import checked_int64
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.number import RuntimeNumber
-from downhaul.tracing.sizes import FLOAT64, INT64
+from downhaul.tracing.sizes import FLOAT64, INT64, Size
+from downhaul.tracing.symbolic import SymbolicSize, symbol
 from downhaul.tracing.tensor import Tensor, scalar
 
 if TYPE_CHECKING:
@@ -150,8 +151,27 @@ class Number(RuntimeNumber):
 class Integer(Number):
     """Apart from floats, because C code takes whatever has `__index__` for an integer."""
 
-    __slots__ = ()
+    __slots__ = ("_size",)
+
+    def __init__(self, scope: Scope, source: Source) -> None:
+        super().__init__(scope, source)
+        self._size: Size | None = None
+
+    def as_size(self) -> Size:
+        if self._size is None:
+            key, policy = self._scope.size_key(self.source), self._scope.size_policy
+            if policy.is_symbolic_integer(key, self.source.value) and not self.is_specialized:
+                self._size = symbol(self, is_size=False)
+            else:
+                self._size = int(self)
+        return self._size
+
     __index__ = _of_value(int)
+
+
+def as_number(value: Any) -> Any:
+    """A symbolic size as a number that the call path computes. Any other value is itself."""
+    return value.number() if type(value) is SymbolicSize else value
 
 
 def is_number(value: object) -> TypeGuard[Number]:

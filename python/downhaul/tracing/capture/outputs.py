@@ -13,10 +13,12 @@ from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.attributes import class_of, slot_names
 from downhaul.tracing.capture.calls import Routed
 from downhaul.tracing.capture.front_end import Traced
-from downhaul.tracing.capture.program import MAX_NESTING, Phase, Slots, Source, too_deep
+from downhaul.tracing.capture.program import MAX_NESTING, Phase, Slots, Source, Step, too_deep
 from downhaul.tracing.capture.scope import Scope
-from downhaul.tracing.layout import is_dense
+from downhaul.tracing.layout import is_always_dense
 from downhaul.tracing.results import Placement, TracedModule
+from downhaul.tracing.sizes import DType, Shape, is_static, same_shape
+from downhaul.tracing.symbolic import SymbolicSize, same
 
 
 class Builder:
@@ -47,6 +49,8 @@ class Builder:
 
     def _build_new(self, value: Any) -> Source:
         kind = type(value)
+        if kind is SymbolicSize:
+            return self.build(value.number())
         if traced := self._scope.front_end.traced(value):
             return self._of_traced(traced)
         if self._scope.is_constant(value) or _is_self_contained_function(value):
@@ -110,19 +114,22 @@ class Outputs:
     def __init__(self, scope: Scope, returned: Any) -> None:
         self._scope = scope
         self._steps = Phase()
+        self._array_steps = Phase()
+        self._blocks: list[Source] = []
+        # For each traced value, the source that the nest uses and the one that it turns out to be.
         self._pending: list[Source] = []
+        self._made: list[Source] = []
         self.traced: list[Traced] = []
         builder = Builder(scope, self._steps, self._add_traced)
         self.returned = builder.build(returned)
         for function, *operands in scope.changes():
             builder.call(function, operands)
 
-    def numbered(self, module: TracedModule, slots: Slots) -> tuple[Any, ...]:
-        blocks = [Source() for _ in module.blocks]
-        slots.fill(blocks)
-        steps = Phase()
+    def place(self, module: TracedModule) -> None:
+        """Makes each array from the compiled code's inputs and results. May add guards."""
+        blocks = self._blocks = [Source() for _ in module.blocks]
+        steps = self._array_steps
         unclaimed = dict(enumerate(module.blocks))
-        made = []
         for traced, placement in zip(self.traced, module.results, strict=True):
             if placement.block is not None and _is_whole(placement, unclaimed.get(placement.block)):
                 del unclaimed[placement.block]
@@ -131,9 +138,12 @@ class Outputs:
                 source = self._view(steps, placement, blocks)
             for conversion in traced.conversions:
                 source = steps.call(conversion, source)
-            made.append(source)
-        arrays = steps.numbered(slots)
-        slots.update(zip(self._pending, map(slots.__getitem__, made), strict=True))
+            self._made.append(source)
+
+    def numbered(self, slots: Slots) -> tuple[Step, ...]:
+        slots.fill(self._blocks)
+        arrays = self._array_steps.numbered(slots)
+        slots.update(zip(self._pending, map(slots.__getitem__, self._made), strict=True))
         return arrays + self._steps.numbered(slots)
 
     def _add_traced(self, traced: Traced) -> Source:
@@ -150,18 +160,23 @@ class Outputs:
         size = placement.dtype.itemsize
         strides = tuple(stride * size for stride in placement.strides)
         layout = start + placement.offset * size, placement.shape, strides, placement.writeable
+        if not is_static((layout[0], *placement.shape, *strides)):
+            described = Builder(self._scope, steps, self._add_traced).build(layout)
+        else:
+            described = steps.constant(layout)
         if placement.offset_block is None:
-            return steps.call(_native.view, base, steps.constant(layout))
-        return steps.call(_view_at, base, steps.constant(layout), blocks[placement.offset_block])
+            return steps.call(_native.view, base, described)
+        return steps.call(_view_at, base, described, blocks[placement.offset_block])
 
 
-def _is_whole(placement: Placement, block: Any) -> bool:
+def _is_whole(placement: Placement, block: tuple[Shape, DType] | None) -> bool:
     return (
-        block == (placement.shape, placement.dtype)
+        block is not None
+        and same_shape(block[0], placement.shape)
         and placement.writeable
         and placement.offset_block is None
-        and placement.offset == 0
-        and is_dense(placement.shape, placement.strides)
+        and same(placement.offset, 0)
+        and is_always_dense(placement.shape, placement.strides)
     )
 
 

@@ -9,6 +9,7 @@ import operator
 import re
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from decimal import Decimal
@@ -36,6 +37,8 @@ from downhaul.tracing.capture.inputs import Inputs, Overlaps
 from downhaul.tracing.capture.numbers import Integer, Number, expression, is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.program import MAX_NESTING, Guards, Phase, Source, too_deep
+from downhaul.tracing.capture.size_policy import SizePolicy
+from downhaul.tracing.number import RuntimeNumber
 
 # Guarded by value.
 ATOMS = frozenset({type(None), type(MISSING), bool, int, float, str, bytes})
@@ -56,13 +59,20 @@ _CONTAINER_METHODS = (
 
 
 class Scope:
-    def __init__(self, front_end: FrontEnd, overlaps: Overlaps, call: Callable[..., Any]) -> None:
+    def __init__(
+        self,
+        front_end: FrontEnd,
+        size_policy: SizePolicy,
+        overlaps: Overlaps,
+        call: Callable[..., Any],
+    ) -> None:
         self.front_end = front_end
+        self.size_policy = size_policy
         # Calls a function as rewritten code does.
         self.call = call
         self.guards = Guards()
         self.prologue = Phase()
-        self.inputs = Inputs(self.guards, overlaps)
+        self.inputs = Inputs(self, overlaps)
         # Stores to the slots of objects and to classes, by the owner's id and the name: the value,
         # and how to replay the store.
         self.stores: dict[tuple[int, str], tuple[Any, Change]] = {}
@@ -75,6 +85,7 @@ class Scope:
         self._numbers: dict[Source, Number] = {}
         self._objects: list[Source] = []
         self._mutables: list[tuple[Source, Callable[[], Iterator[Change]]]] = []
+        self._size_names: Counter[str] = Counter()
         self._depth = 0
 
     def capture(self, source: Source) -> Any:
@@ -146,7 +157,7 @@ class Scope:
         """A key for a real dict. The trace then holds only for this key."""
         if type(key) in ATOMS:
             return key
-        if is_number(key):
+        if issubclass(type(key), RuntimeNumber):
             return key.specialize()
         if self.front_end.traced(key):
             return self.front_end.specialize(key)
@@ -155,6 +166,11 @@ class Scope:
         if source := self.source_of(key):
             self.guards.same_value(source)
         return key
+
+    def size_key(self, source: Source) -> tuple[str, int]:
+        """Identifies an array or int from one trace to the next. Names alone may repeat."""
+        self._size_names[source.name] += 1
+        return source.name, self._size_names[source.name]
 
     def members(self, source: Source) -> tuple[Any, ...]:
         """The keys of a dict or the elements of a set, in order."""

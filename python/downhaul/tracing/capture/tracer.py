@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,8 +19,9 @@ from downhaul.tracing.capture.inputs import Overlaps
 from downhaul.tracing.capture.outputs import Outputs
 from downhaul.tracing.capture.program import Program, Slots, Source
 from downhaul.tracing.capture.scope import Scope, thread
+from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.results import TracedModule
-from downhaul.tracing.sizes import element_count
+from downhaul.tracing.sizes import Shape
 from downhaul.tracing.trace import Trace
 
 # Past this many elements in all, a call runs long enough to repay giving up the GIL.
@@ -32,6 +34,7 @@ class Call(NamedTuple):
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    size_policy: SizePolicy
     # The positions and names of the arguments whose numbers are constants.
     static: Collection[int | str] = ()
 
@@ -52,12 +55,13 @@ def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
 
 
 def _trace(front_end: FrontEnd, traced: Call, overlaps: Overlaps) -> tuple[TracedCall, Overlaps]:
-    scope = Scope(front_end, overlaps, call)
+    scope = Scope(front_end, traced.size_policy, overlaps, call)
     with _current(scope), Trace(_refuse_array):
         returned = _run(scope, traced)
         outputs = Outputs(scope, returned)
         found = scope.inputs.guard_overlaps()
         module = results.finish([each.array for each in outputs.traced])
+        outputs.place(module)
 
     slots = Slots()
     shapes = [each.shape for each in module.inputs] + [shape for shape, _ in module.blocks]
@@ -65,12 +69,21 @@ def _trace(front_end: FrontEnd, traced: Call, overlaps: Overlaps) -> tuple[Trace
         guards=scope.guards.numbered(slots),
         prologue=scope.prologue.numbered(slots),
         inputs=tuple((slots[source], offset) for source, offset in scope.inputs.addresses),
-        results=tuple((dtype, shape) for shape, dtype in module.blocks),
-        epilogue=outputs.numbered(module, slots),
+        results=tuple((dtype, static_sizes(shape)) for shape, dtype in module.blocks),
+        epilogue=outputs.numbered(slots),
         returned=slots[outputs.returned],
-        releases_gil=sum(map(element_count, shapes)) >= _MANY_ELEMENTS,
+        releases_gil=_may_run_long([static_sizes(shape) for shape in shapes]),
     )
     return TracedCall(module, program), found
+
+
+def static_sizes(shape: Shape) -> tuple[int, ...]:
+    """With -1 for each symbolic size."""
+    return tuple(size if type(size) is int else -1 for size in shape)
+
+
+def _may_run_long(shapes: list[tuple[int, ...]]) -> bool:
+    return any(-1 in shape for shape in shapes) or sum(map(math.prod, shapes)) >= _MANY_ELEMENTS
 
 
 def _run(scope: Scope, traced: Call) -> Any:
