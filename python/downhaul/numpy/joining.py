@@ -23,6 +23,7 @@ from downhaul.numpy.operands import (
     to_ints,
     to_operand,
     to_shape,
+    to_size,
     to_tensor,
 )
 from downhaul.numpy.ordering import copy_order, joined_order
@@ -124,7 +125,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     for index, (size, total) in enumerate(zip(x.shape, totals, strict=True)):
         if total and size:
             wrapped = total + size if total < 0 else total
-            wrapped = wrapped if 0 <= wrapped <= size else total % size
+            wrapped = wrapped if 0 <= wrapped <= size else to_size(total % size)
             head = primitives.narrow(x, index, 0, size - wrapped)
             x = primitives.concat(
                 [primitives.narrow(x, index, size - wrapped, wrapped), head], index

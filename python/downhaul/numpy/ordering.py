@@ -72,7 +72,7 @@ def _settled(
         return result
     ranked = [[w[axis] for axis in result if w[axis]] for w in votes]
     is_unanimous = all(w == sorted(w, reverse=True) for w in ranked)
-    has_leader = max(map(len, ranked)) == sum(map(any, zip(*votes, strict=True)))
+    has_leader = len(result) in map(len, ranked)
     if is_unanimous and (has_leader or list(result) == sorted(result)):
         return result
     for size in chain.from_iterable(shapes):

@@ -86,6 +86,19 @@ def reduce(combiner: str, x: Tensor, axes: Iterable[int]) -> Tensor:
     return emit("dh.reduce", (x,), shape, x.dtype, attributes)
 
 
+def cumulative(x: Tensor, combiner: str, axis: int) -> Tensor:
+    attributes = {
+        "combiner": parsed_attribute(_COMBINERS[combiner]),
+        "axis": parsed_attribute(f"{axis} : i64"),
+    }
+    return emit("dh.cumulative", (x,), x.shape, x.dtype, attributes)
+
+
+def argsort(x: Tensor) -> Tensor:
+    """The stable order of the last axis, with NaN last."""
+    return emit("dh.argsort", (x,), x.shape, INT64, None, (0, x.shape[-1] - 1))
+
+
 def dot(x: Tensor, y: Tensor) -> Tensor:
     return emit("dh.dot", (x, y), (*x.shape[:-1], y.shape[-1]), x.dtype)
 

@@ -37,7 +37,7 @@ def same_shape(a: Shape, b: Shape) -> bool:
 
 
 def is_one(size: Size) -> bool:
-    return same(size, 1)
+    return size == 1 if type(size) is int else same(size, 1)
 
 
 def is_empty(shape: Shape) -> bool:

@@ -7,29 +7,28 @@ symbols is right with them, only less general.
 from __future__ import annotations
 
 import itertools
-import math
 import operator
-from collections import Counter, defaultdict
+import random
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from downhaul.tracing import polynomials
 from downhaul.tracing.number import RuntimeNumber
+from downhaul.tracing.polynomials import Terms
 
 if TYPE_CHECKING:
     from downhaul.tracing.tensor import Tensor
     from downhaul.tracing.trace import Input
 
 type Size = int | SymbolicSize
-# The factors of a term, by age.
-type Monomial = tuple[Symbol, ...]
-type Terms = dict[Monomial, int]
 
 # Larger polynomials are no sizes, and are left to Python's own arithmetic.
 _MAX_TERMS = 64
 
 _ages = itertools.count()
+_large_values = random.Random(0)
 
 
 class Symbol:
@@ -47,9 +46,7 @@ class Symbol:
         self.value: Size | None = None
         # Guards and quotients of the polynomials whose newest symbol this is.
         self.memo: dict[Any, Any] = {}
-        self.generic: int = (
-            generic(quotient[0]) // generic(quotient[1]) if quotient else 2**20 + 2 * self.age + 1
-        )
+        self.generic = _large_values.randrange(2**40, 2**41)
 
 
 def symbol(number: RuntimeNumber, is_size: bool = True) -> SymbolicSize:
@@ -63,15 +60,30 @@ def symbol(number: RuntimeNumber, is_size: bool = True) -> SymbolicSize:
 
 def simplified(size: Size) -> Size:
     """A size with all that guards have shown put in."""
-    if isinstance(size, SymbolicSize) and any(s.value is not None for s in size.symbols()):
-        size = _evaluate(size.terms, lambda s: _of(s) if s.value is None else simplified(s.value))
+    if type(size) is not SymbolicSize:
+        return size
+    for monomial in size.terms:
+        for factor in monomial:
+            if factor.value is not None:
+                size.simpler = simplified(
+                    polynomials.evaluate(
+                        size.terms, lambda s: _of(s) if s.value is None else s.value
+                    )
+                    if size.simpler is None
+                    else size.simpler
+                )
+                return size.simpler
     return size
 
 
 def generic(size: Size) -> int:
     """A size's value if all symbols were large and unrelated."""
     size = simplified(size)
-    return _evaluate(size.terms, lambda s: s.generic) if isinstance(size, SymbolicSize) else size
+    return (
+        polynomials.evaluate(size.terms, lambda s: s.generic)
+        if isinstance(size, SymbolicSize)
+        else size
+    )
 
 
 def same(a: Size, b: Size) -> bool:
@@ -85,28 +97,13 @@ def is_surely_less(a: Any, b: Any) -> bool:
     """Whether a < b in every call. Guards nothing."""
     if type(a) is not SymbolicSize and type(b) is not SymbolicSize:
         return bool(a < b)
-    return _is_nonnegative(_sum(_sum(_terms(b), _terms(a), -1), {(): -1}))
+    return _is_nonnegative(polynomials.add(polynomials.add(_terms(b), _terms(a), -1), {(): -1}))
 
 
 def exact_quotient(a: Size, b: Size) -> Size | None:
     """a / b, if that is a polynomial."""
-    left, divisor, result = _terms(a), _terms(b), 0
-    if not divisor:
-        return None
-    leading = max(divisor, key=_rank)
-    while left:
-        top = max(left, key=_rank)
-        coefficient, remainder = divmod(left[top], divisor[leading])
-        if remainder or Counter(leading) - Counter(top):
-            return None
-        step = {tuple((Counter(top) - Counter(leading)).elements()): coefficient}
-        left = _sum(left, _product(step, divisor), -1)
-        result = _size(_sum(_terms(result), step))  # type: ignore[assignment]
-    return result
-
-
-def _rank(monomial: Monomial) -> tuple[int, list[int]]:
-    return len(monomial), [factor.age for factor in reversed(monomial)]
+    quotient = polynomials.divide(_terms(a), _terms(b))
+    return None if quotient is None else _size(quotient)
 
 
 def _of(factor: Symbol) -> SymbolicSize:
@@ -115,34 +112,13 @@ def _of(factor: Symbol) -> SymbolicSize:
 
 def _terms(size: Size) -> Terms:
     size = simplified(size)
-    if isinstance(size, SymbolicSize):
+    if type(size) is SymbolicSize:
         return size.terms
     return {(): int(size)} if size else {}
 
 
 def _size(terms: Terms) -> Size:
     return SymbolicSize(terms) if any(terms) else terms.get((), 0)
-
-
-def _sum(a: Terms, b: Terms, sign: int = 1) -> Terms:
-    total = a | {monomial: a.get(monomial, 0) + sign * value for monomial, value in b.items()}
-    return {monomial: value for monomial, value in total.items() if value}
-
-
-def _product(a: Terms, b: Terms) -> Terms:
-    total: Terms = defaultdict(int)
-    for (left, x), (right, y) in itertools.product(a.items(), b.items()):
-        total[tuple(sorted(left + right, key=lambda factor: factor.age))] += x * y
-    return {monomial: value for monomial, value in total.items() if value}
-
-
-def _evaluate(terms: Terms, value_of: Callable[[Symbol], Any]) -> Any:
-    total: Any = None
-    for monomial, coefficient in terms.items():
-        factors = [*map(value_of, monomial), *([coefficient] if coefficient != 1 else [])] or [1]
-        term = math.prod(factors[1:], start=factors[0])
-        total = term if total is None else total + term
-    return 0 if total is None else total
 
 
 def _is_nonnegative(terms: Terms) -> bool:
@@ -163,24 +139,26 @@ def _memoized[T](terms: Terms, question: object, answer: Callable[[], T]) -> T:
 
 def _guard(relation: Callable[[Any, Any], Any], terms: Terms) -> bool:
     """How a polynomial compares with 0 in this call. The trace then holds only where it does."""
-    variable = {monomial: value for monomial, value in terms.items() if monomial}
-    return _memoized(
-        terms,
-        relation,
-        lambda: bool(relation(_evaluate(variable, lambda s: s.number), -terms.get((), 0))),
-    )
+
+    def side(sign: int) -> Any:
+        kept = {monomial: sign * value for monomial, value in terms.items() if sign * value > 0}
+        return polynomials.evaluate(kept, lambda s: s.number)
+
+    return _memoized(terms, relation, lambda: bool(relation(side(1), side(-1))))
 
 
 def _is_negative(terms: Terms) -> bool:
     if _is_nonnegative(terms):
         return False
-    return _is_nonnegative(_sum({(): -1}, terms, -1)) or _guard(operator.lt, terms)
+    return _is_nonnegative(polynomials.add({(): -1}, terms, -1)) or _guard(operator.lt, terms)
 
 
 def _is_zero(terms: Terms) -> bool:
     if not any(terms):
         return not terms
-    if _is_nonnegative(_sum(terms, {(): -1})) or _is_nonnegative(_sum({(): -1}, terms, -1)):
+    if _is_nonnegative(polynomials.add(terms, {(): -1})) or _is_nonnegative(
+        polynomials.add({(): -1}, terms, -1)
+    ):
         return False
     # Of n * d == n * 768, the likely reason says more.
     if len(terms) > 1:
@@ -196,18 +174,18 @@ def _is_zero(terms: Terms) -> bool:
 
 
 def _solve(terms: Terms) -> None:
-    """Notes what a polynomial's being 0 says of a symbol, if that is a constant or an older one."""
-    newest, *others = sorted(terms, key=_rank, reverse=True)
+    """Notes what a polynomial's being 0 says of a symbol, if that is a constant or another one."""
+    newest, *others = sorted(terms, key=polynomials.rank, reverse=True)
     if len(newest) > 1 or len(others) > 1:
         return
     if not others or not others[0]:
         newest[0].value = -terms.get((), 0) // terms[newest]
     elif terms[others[0]] == -terms[newest]:
-        newer, older = newest[0], others[0][0]
-        # An input's axis is the better name: the back end knows it.
-        if newer.axis_of and not older.axis_of and not older.quotient:
-            newer, older = older, newer
-        newer.value = _of(older)
+        # The back end knows most about an input's axis, and a quotient must not define its parts.
+        kept, replaced = sorted(
+            (newest[0], others[0][0]), key=lambda s: (bool(s.quotient), not s.axis_of, s.age)
+        )
+        replaced.value = _of(kept)
 
 
 def _floor_quotient(a: Size, b: Size) -> Size | None:
@@ -220,8 +198,6 @@ def _floor_quotient(a: Size, b: Size) -> Size | None:
     a, b = simplified(a), simplified(b)
     if type(a) is int and type(b) is int:
         return a // b
-    if generic(b) == 0:
-        return None
     return _memoized(
         _terms(b) | _terms(a),
         (frozenset(_terms(a).items()), frozenset(_terms(b).items())),
@@ -231,7 +207,7 @@ def _floor_quotient(a: Size, b: Size) -> Size | None:
 
 def _remainder(a: Size, b: Size) -> Size | None:
     quotient = _floor_quotient(a, b)
-    return None if quotient is None else _size(_sum(_terms(a), _terms(quotient * b), -1))
+    return None if quotient is None else _size(polynomials.add(_terms(a), _terms(quotient * b), -1))
 
 
 def _number(value: Any) -> Any:
@@ -268,7 +244,7 @@ def _is_small(terms: Terms) -> bool:
 
 
 def _difference(a: Size, b: Size) -> Terms:
-    return _sum(_terms(a), _terms(b), -1)
+    return polynomials.add(_terms(a), _terms(b), -1)
 
 
 def _of_number(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -280,7 +256,7 @@ def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _add(a: Size, b: Size) -> Size:
-    return _size(_sum(_terms(a), _terms(b)))
+    return _size(polynomials.add(_terms(a), _terms(b)))
 
 
 def _subtract(a: Size, b: Size) -> Size:
@@ -288,16 +264,19 @@ def _subtract(a: Size, b: Size) -> Size:
 
 
 def _multiply(a: Size, b: Size) -> Size:
-    return _size(_product(_terms(a), _terms(b)))
+    if type(a) is int and a == 1:
+        return simplified(b)
+    return _size(polynomials.multiply(_terms(a), _terms(b)))
 
 
 class SymbolicSize(RuntimeNumber):
     """A polynomial that is not a constant. `isinstance` says that it is an int."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("simpler", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
+        self.simpler: Size | None = None
 
     @property
     def python_type(self) -> type[int]:
@@ -313,7 +292,7 @@ class SymbolicSize(RuntimeNumber):
         terms = _terms(self)
         if not any(terms):
             return terms.get((), 0)
-        return _memoized(terms, "number", lambda: _evaluate(terms, lambda s: s.number))
+        return _memoized(terms, "number", lambda: polynomials.evaluate(terms, lambda s: s.number))
 
     def as_size(self) -> Size:
         return simplified(self)

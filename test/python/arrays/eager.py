@@ -31,11 +31,11 @@ def run_eagerly(function, *arguments):
         return function(*arguments)
 
 
-def assert_programs_match(programs, **tolerance):
+def assert_programs_match(programs, dynamic=False, **tolerance):
     """Compiles the programs as one function, which is quicker than one by one."""
     functions = tuple(program.function for program in programs)
 
-    @dh.jit
+    @dh.jit(dynamic=dynamic)
     def run_all(arguments):
         return [function(*own) for function, own in zip(functions, arguments, strict=True)]
 

@@ -30,7 +30,7 @@ SOURCES = [
     "a.T.copy(), a.T.ravel(), a.ravel()[::3] + 1, np.roll(a, (1, -1), (0, 1)) + b",
     "np.concatenate([a, b], 1).sum(0), np.concatenate([a, c.T]) * 2, np.tril(a), np.repeat(v, 3)",
     "ids = (a * 37 + b).astype(int) % len(v); v[ids].ravel(), c[ids[0]], a[:, ids[0]]",
-    "ids = (a * 37 + b).astype(int) % len(v); np.add.at(v, ids, b); np.add.at(c, ids[0], c + 0); ()",
+    "ids = (a * 37 + b).astype(int) % len(v); np.add.at(v, ids, b); np.add.at(c, ids[0], c); ()",
     "a[a > b] = 0; np.where(b > 0, a, v), a > v, a.astype(np.int32), a // 2, b % 3",
 ]
 
@@ -61,7 +61,7 @@ def sized_programs(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_matches_eager(seed):
-    assert_programs_match(sized_programs(seed), exact=True)
+    assert_programs_match(sized_programs(seed), dynamic=seed % 2 == 1, exact=True)
 
 
 if __name__ == "__main__":

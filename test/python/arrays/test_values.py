@@ -50,15 +50,20 @@ def test_repeated_indices():
     assert (x.tolist(), y.tolist()) == ([1, 1], [2, 1])
 
 
-def test_argmax_of_an_empty_array():
-    result = dh.jit(lambda x: np.argmax(x, axis=1).reshape(-1))(np.zeros((0, 3)))
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_argmax_of_an_empty_array(dynamic):
+    rows = dh.jit(lambda x: np.argmax(x, axis=1).reshape(-1), dynamic=dynamic)
+    columns = dh.jit(lambda x: np.argmax(x, axis=0), dynamic=dynamic)
+    assert (rows(np.eye(2, 3)).tolist(), columns(np.eye(2, 3)).tolist()) == ([0, 1], [0, 1, 0])
+    result = rows(np.zeros((0, 3)))
     assert (result.shape, result.dtype) == ((0,), np.int64)
     with pytest.raises(ValueError, match="empty sequence"):
-        dh.jit(lambda x: np.argmax(x, axis=0))(np.zeros((0, 3)))
+        columns(np.zeros((0, 3)))
 
 
-def test_each_pair_of_lengths_broadcasts_in_its_own_way():
-    add = dh.jit(lambda x, y: x + y)
+@pytest.mark.parametrize("dynamic", [False, None, True])
+def test_each_pair_of_lengths_broadcasts_in_its_own_way(dynamic):
+    add = dh.jit(lambda x, y: x + y, dynamic=dynamic)
     for sizes in [(4, 4), (4, 1), (1, 4)]:
         x, y = (np.arange(1.0, size + 1) for size in sizes)
         assert add(x, y).tolist() == (x + y).tolist()
