@@ -188,6 +188,14 @@ def _solve(terms: Terms) -> None:
         replaced.value = _of(kept)
 
 
+def _is_tame(size: Size) -> bool:
+    """Whether compiled code can compute a number. Only the call path notices an overflow."""
+    return all(
+        abs(value) <= 2**16 and len(monomial) <= 1 and all(factor.axis_of for factor in monomial)
+        for monomial, value in _terms(size).items()
+    )
+
+
 def _floor_quotient(a: Size, b: Size) -> Size | None:
     if b == 0:
         raise ZeroDivisionError("integer division or modulo by zero")
@@ -198,10 +206,11 @@ def _floor_quotient(a: Size, b: Size) -> Size | None:
     a, b = simplified(a), simplified(b)
     if type(a) is int and type(b) is int:
         return a // b
+    operands = (a, b) if _is_tame(a) and _is_tame(b) else None
     return _memoized(
         _terms(b) | _terms(a),
         (frozenset(_terms(a).items()), frozenset(_terms(b).items())),
-        lambda: _of(Symbol(_number(a) // _number(b), True, (a, b))),
+        lambda: _of(Symbol(_number(a) // _number(b), True, operands)),
     )
 
 
@@ -300,15 +309,9 @@ class SymbolicSize(RuntimeNumber):
     def as_tensor(self) -> Tensor:
         from downhaul.tracing.tensor import size_tensor  # which imports this module
 
-        # Only the call path notices when a number outgrows 64 bits.
-        terms = _terms(self)
-        is_safe = all(
-            len(monomial) <= 1 and abs(value) <= 1024 and all(s.axis_of for s in monomial)
-            for monomial, value in terms.items()
-        )
-        result: Tensor = (
-            size_tensor(self) if is_safe or not any(terms) else self.number().as_tensor()
-        )
+        if _is_tame(self) or type(number := self.number()) is int:
+            return size_tensor(self)
+        result: Tensor = number.as_tensor()
         return result
 
     def specialize(self) -> int:

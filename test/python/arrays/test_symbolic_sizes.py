@@ -120,6 +120,18 @@ def test_a_size_may_equal_its_own_quotient():
         assert [len(result) for result in compiled(size, np.ones(size))] == [size, size]
 
 
+def test_sizes_from_long_or_huge_arithmetic():
+    def f(a):
+        n = len(a)
+        for _ in range(300):
+            n = (3 * n + 1) // 2 % 101
+        return np.ones(n), np.ones((len(a) * 2**62 + 1) // 2**61), a + len(a) * 2**70 / 2**69
+
+    assert_matches_at_sizes(
+        Program("f(a)", lambda: {"f": f, "a": np.ones(5)}), [lambda n: n, lambda n: n + 1]
+    )
+
+
 def random_integer(rng, depth):
     if depth == 0:
         return rng.choice(["len(a)", "a.shape[1]", "a.size", "p", "q", str(rng.randint(-3, 4))])
