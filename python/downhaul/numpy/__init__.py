@@ -1,13 +1,26 @@
 """The NumPy front end. Importing a module of it registers the functions that it implements."""
 
 from downhaul.numpy import (  # noqa: F401
+    calculus,
+    choosing,
     creation,
     diagonals,
+    einsum,
     elementwise,
+    grids,
+    histograms,
     indexing,
     joining,
+    nan_reductions,
     operators,
+    padding,
     products,
+    quantiles,
     reductions,
     shapes,
+    sliding,
+    sorting,
+    statistics,
+    ufunc_methods,
+    vector_products,
 )

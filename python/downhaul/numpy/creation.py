@@ -23,6 +23,7 @@ from downhaul.numpy.operands import (
     result_type,
     to_array,
     to_axes,
+    to_axis,
     to_dtype,
     to_int,
     to_operand,
@@ -35,7 +36,17 @@ from downhaul.numpy.ordering import copy_order, is_kept, named_order
 from downhaul.numpy.registry import implements
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.layout import Order
-from downhaul.tracing.sizes import INT64, DType, Shape, Size, check_shape, element_count
+from downhaul.tracing.sizes import (
+    INT64,
+    DType,
+    Shape,
+    Size,
+    check_shape,
+    element_count,
+    is_complex,
+    is_inexact,
+    is_integer,
+)
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, broadcast, compare, convert, select
 
@@ -172,6 +183,7 @@ def linspace(
     endpoint: Any = True,
     retstep: Any = False,
     dtype: Any = None,
+    axis: Any = 0,
     *,
     device: Any = None,
 ) -> Any:
@@ -189,9 +201,11 @@ def linspace(
     if endpoint and count > 1:
         values = select(compare("eq", positions, count - 1), last, values)
     if dtype is not None:
-        is_integer = to_dtype(dtype).kind == "i"
-        values = convert(apply("floor", values) if is_integer else values, to_dtype(dtype))
-    samples = TracedArray(Array.holding(values))
+        wanted = to_dtype(dtype)
+        values = convert(apply("floor", values) if is_integer(wanted) else values, wanted)
+    order = [*range(1, values.ndim)]
+    order.insert(to_axis(axis, values.ndim), 0)
+    samples = TracedArray(Array.holding(values).transpose(order))
     if retstep:
         return samples, array_or_scalar(Array.holding(step)) if intervals > 0 else math.nan
     return samples
@@ -202,7 +216,7 @@ def compare_to_diagonal(predicate: str, rows: Any, columns: Any, k: Any) -> Tens
     shape = (to_size(rows), to_size(rows if columns is None else columns))
     check_shape(shape, INT64)
     offset = to_array(k)
-    if offset.shape or offset.dtype.kind == "f":
+    if offset.shape or is_inexact(offset.dtype):
         raise TypeError("the diagonal `k` must be an integer")
     diagonal = primitives.iota(shape[0], 1) + convert(offset.read(), INT64)
     return compare(predicate, primitives.iota(shape[1]), diagonal)
@@ -313,6 +327,28 @@ def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> An
     return astype_method(x, dtype, copy=copy)
 
 
+@implements(np.from_dlpack)
+def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> TracedArray:
+    _check_device(device)
+    if not isinstance(x, np.ndarray):
+        raise AttributeError(f"{x.__class__.__name__!r} object has no attribute '__dlpack__'")
+    return TracedArray(copied(to_array(x)) if copy else to_array(x))
+
+
+@implements(method="to_device")
+def to_device(a: Any, device: Any, /) -> Any:
+    _check_device(device)
+    return a
+
+
+@implements(method="view")
+def view(a: Any, dtype: Any = None) -> Traced:
+    array = to_array(a)
+    if dtype not in (None, np.ndarray) and (dtype is np.matrix or np.dtype(dtype) != array.dtype):
+        raise UnsupportedError(f"ndarray.view of {array.dtype} as {dtype} is not supported")
+    return same_kind(a, array)
+
+
 def cast_to_scalar_type(kind: Any, value: Any = 0, /) -> Traced:
     """`np.float32(value)` and its kin."""
     result = array(value, kind, copy=None)
@@ -354,7 +390,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 
 @implements(np.iscomplexobj)
 def iscomplexobj(x: Any) -> bool:
-    return not isinstance(x, Traced) and not number_type(x) and np.iscomplexobj(x)
+    return is_complex(to_array(x).dtype)
 
 
 @implements(np.isrealobj)

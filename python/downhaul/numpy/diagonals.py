@@ -11,7 +11,7 @@ from downhaul.numpy.creation import compare_to_diagonal, full
 from downhaul.numpy.operands import described, to_array, to_axes, to_destination, to_int, to_tensor
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.registry import implements
-from downhaul.numpy.shapes import moved
+from downhaul.numpy.shapes import moved, ravel
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import element_count
 from downhaul.tracing.storage import Array
@@ -49,6 +49,11 @@ def diag(v: Any, k: Any = 0) -> TracedArray:
     result = full((size, size), 0, array.dtype)
     _diagonal(result._array, offset).write(array.read())
     return result
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> TracedArray:
+    return diag(ravel(v), k)
 
 
 @implements(np.trace, method="trace")

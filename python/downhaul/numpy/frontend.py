@@ -8,7 +8,7 @@ import numpy as np
 
 from downhaul import _native
 from downhaul.errors import UnsupportedError
-from downhaul.numpy import boundary, draws, python_math
+from downhaul.numpy import boundary, draws, grids, python_math
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.tracing.builder import ELEMENT_NAMES
 from downhaul.tracing.capture import front_end
@@ -36,6 +36,9 @@ class NumPyFrontEnd:
             return _scalar(scope, source)
         if hasattr(kind, "__dlpack__"):
             return scope.remember(source, _array(scope, _import_dlpack(scope, source)))
+        if subscripted := grids.subscripted(source.value):
+            scope.guards.same_value(source)
+            return subscripted
         return draws.stand_in(scope, source)
 
     def implementation(

@@ -30,6 +30,7 @@ from downhaul.numpy.ordering import copy_order, joined_order
 from downhaul.numpy.registry import implements
 from downhaul.numpy.shapes import expand_dims, moved, narrowed, with_rank
 from downhaul.tracing import primitives
+from downhaul.tracing.decompositions import kept_shape
 from downhaul.tracing.sizes import BOOL, Size, check_shape, element_count, is_one
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, broadcast, constant
@@ -195,10 +196,15 @@ def meshgrid(
 
 
 @implements(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     count = to_int(n)
     if count < 0:
         raise ValueError(f"diff: the order {count} is negative")
+    if count and (prepend is not None or append is not None):
+        shape = to_array(a).shape
+        edge = kept_shape(shape, [to_axis(axis, len(shape))])
+        parts = [to_array(part) for part in (prepend, a, append) if part is not None]
+        a = concatenate([part if part.shape else part.broadcast(edge) for part in parts], axis)
     for _ in range(count):
         array = to_array(a)
         along = to_axis(axis, array.ndim)

@@ -293,11 +293,12 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: An
 
 
 @implements(np.array_equal, folds=True)
-def array_equal(a1: Any, a2: Any) -> Any:
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     x, y = to_array(a1), to_array(a2)
     if x.shape != y.shape:
         return False
-    return to_number(registry.function(np.all)(registry.function(np.equal)(x, y)))
+    equal, is_nan = registry.function(np.equal)(x, y), registry.function(np.isnan)
+    return to_number((equal | is_nan(x) & is_nan(y) if equal_nan else equal).all())
 
 
 @implements(np.count_nonzero, folds=True)

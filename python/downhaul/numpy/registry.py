@@ -1,6 +1,7 @@
 """Which NumPy functions and ndarray methods can be traced, and by what."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from downhaul.errors import UnsupportedError
@@ -30,7 +31,7 @@ def implements[F: Implementation](
             return folded(eager, checked, folds) if folds or keeps_value else checked
 
         for function in functions:
-            FUNCTIONS[function] = wrap(f"np.{function.__name__}", function)
+            FUNCTIONS[function] = wrap(qualified_name(function), function)
         if method is not None:
             METHODS[method] = wrap(
                 f"ndarray.{method}", lambda a, *args, **kwargs: getattr(a, method)(*args, **kwargs)
@@ -43,7 +44,11 @@ def implements[F: Implementation](
 def folded(
     eager: Implementation, traced: Implementation, may_be_scalar: bool = True
 ) -> Implementation:
-    return lambda *args, **kwargs: folding.call(eager, traced, args, kwargs, may_be_scalar)
+    @wraps(traced)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return folding.call(eager, traced, args, kwargs, may_be_scalar)
+
+    return call
 
 
 def refusing_other_arguments(name: str, implementation: Implementation) -> Implementation:
@@ -51,6 +56,7 @@ def refusing_other_arguments(name: str, implementation: Implementation) -> Imple
     keywords = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     is_variadic = code.co_flags & _VARARGS
 
+    @wraps(implementation)
     def checked(*args: Any, **kwargs: Any) -> Any:
         for keyword in kwargs:
             if keyword not in keywords:

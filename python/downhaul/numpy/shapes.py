@@ -192,6 +192,16 @@ def fliplr(m: Any) -> Traced:
     return flip(m, 1)
 
 
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Traced:
+    array, turns = to_array(m), to_int(k) % 4
+    plane = to_axes(axes, array.ndim)
+    if len(plane) != 2:
+        raise ValueError(f"rot90: a rotation takes two axes, not {len(plane)}")
+    flipped = flip(array, [(), plane[1], plane, plane[0]][turns])
+    return swapaxes(flipped, *plane) if turns % 2 else flipped
+
+
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: Any = False) -> TracedArray:
     source, sizes = to_array(array), to_shape(shape)

@@ -8,7 +8,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.tracing import layout, primitives, views
 from downhaul.tracing.builder import Value, escaped, shaped_type
 from downhaul.tracing.layout import Order, Strides
-from downhaul.tracing.sizes import DType, Shape, Size, is_empty, same_shape
+from downhaul.tracing.sizes import DType, Shape, Size, element_count, is_empty, same_shape
 from downhaul.tracing.symbolic import same
 from downhaul.tracing.tensor import Tensor, broadcast, emit, stretchable
 from downhaul.tracing.trace import Input, current_trace
@@ -186,6 +186,13 @@ class Array:
         result = self._view(views.strided(offset, shape, strides), strides)
         result.offset = offset
         return result
+
+    def windows(self, shape: Shape, axes: Sequence[int]) -> Array:
+        """A read-only view of static sizes, whose axes each move along one of these `axes`."""
+        steps = layout.dense_strides(self.shape)
+        flat = self._view(views.reshape((element_count(self.shape),)), (1,))
+        view = views.strided(0, shape, tuple(steps[axis] for axis in axes))
+        return flat._view(view, tuple(self.strides[axis] for axis in axes)).with_access(False)
 
     def _view(self, view: View | None, strides: Strides) -> Array:
         result = Array(self.storage, view.shape if view else self.shape, strides, self.writeable)

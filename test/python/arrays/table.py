@@ -35,6 +35,7 @@ GROUPS = {
     + _each("logical_and logical_or bitwise_and bitwise_or", "np.F.reduce(mask, 1)"),
 }
 
-for _section in Path(__file__).with_name("programs.txt").read_text().split("\n## ")[1:]:
-    _name, *_sources = _section.strip().splitlines()
-    GROUPS[_name] = _sources
+for _file in sorted(Path(__file__).parent.glob("*.txt")):
+    for _section in _file.read_text().split("\n## ")[1:]:
+        _name, *_sources = _section.strip().splitlines()
+        GROUPS.setdefault(_name, []).extend(_sources)

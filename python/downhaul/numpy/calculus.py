@@ -1,0 +1,163 @@
+"""Differences, integrals, interpolation and polynomials."""
+
+from typing import Any
+
+import numpy as np
+
+from downhaul.errors import ShapeError
+from downhaul.numpy.composing import (
+    check_real,
+    flattened,
+    inexact,
+    laid_out,
+    part,
+    picked,
+    rearranged,
+    require,
+    result,
+    traced,
+    weak,
+)
+from downhaul.numpy.operands import check_cast, to_axes, to_axis, to_int, to_size
+from downhaul.numpy.registry import function, implements
+
+
+def _derivative(f: Any, spacing: Any, edge_order: int) -> tuple[Any, Any, Any]:
+    """At the start, in the middle and at the end of the last axis."""
+    if not np.ndim(spacing):
+        middle = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
+        first = second = last = before_last = spacing
+    else:
+        left, right = spacing[:-1], spacing[1:]
+        slopes = np.diff(f) / spacing
+        uneven = (slopes[..., :-1] * right + slopes[..., 1:] * left) / (left + right)
+        # With even steps, an element has no bearing on its own derivative, even if it is NaN.
+        even = (f[..., 2:] - f[..., :-2]) / (2.0 * left)
+        middle = np.where((spacing == spacing[0]).all(), even, uneven)
+        first, second, last, before_last = spacing[:1], spacing[1:2], spacing[-1:], spacing[-2:-1]
+
+    def one_sided(g: Any, near: Any, far: Any) -> Any:
+        slope = (g[..., 1:2] - g[..., :1]) / near
+        if edge_order == 1:
+            return slope
+        return slope + (slope - (g[..., 2:3] - g[..., 1:2]) / far) * (near / (near + far))
+
+    return one_sided(f, first, second), middle, one_sided(f[..., ::-1], -last, -before_last)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    x = traced(f)
+    axes, order = to_axes(axis, x.ndim), to_int(edge_order)
+    if x.dtype.kind == "b" and axes:
+        raise TypeError("gradient: bools cannot be subtracted")
+    x, spacings = inexact(x), [*map(weak, varargs or [1.0])]
+    if len(spacings) == 1 and not np.ndim(spacings[0]):
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient: {len(spacings)} spacings for {len(axes)} axes")
+    if order > 2:
+        raise ValueError("gradient: `edge_order` must be 1 or 2")
+
+    results = []
+    for along, spacing in zip(axes, spacings, strict=True):
+        if x.shape[along] <= order:
+            raise ShapeError(f"gradient: axis {along} of {x!r} needs {order + 1} elements")
+        if np.ndim(spacing):
+            if spacing.shape != (x.shape[along],):
+                raise ShapeError(f"gradient: {spacing!r} does not fit axis {along} of {x!r}")
+            spacing = np.diff(inexact(spacing))
+        results.append(np.empty_like(x))
+        lanes = np.moveaxis(results[-1], along, -1)
+        pieces = _derivative(np.moveaxis(x, along, -1), spacing, order)
+        lanes[..., :1], lanes[..., 1:-1], lanes[..., -1:] = pieces
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    x = flattened(ary)
+    given = to_begin, x[1:] - x[:-1], to_end
+    pieces = [flattened(piece) for piece in given if piece is not None]
+    for piece in pieces:
+        check_cast("ediff1d", piece.dtype, x.dtype, "same_kind")
+    return np.concatenate(pieces, dtype=x.dtype)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    heights = traced(y)
+    along = to_axis(axis, heights.ndim)
+    if x is None:
+        widths = weak(dx)
+    elif (points := traced(x)).ndim == 1:
+        widths = np.diff(points)[(...,) + (None,) * (heights.ndim - along - 1)]
+    else:
+        widths = np.diff(points, axis=axis)
+    sums = part(heights, along, 1, None) + part(heights, along, None, -1)
+    return (widths * sums / 2.0).sum(axis)
+
+
+def _periodic(points: Any, values: Any, period: Any) -> tuple[Any, Any]:
+    """One period in order, and a point beyond each of its ends."""
+    points = points % period
+    order = points.argsort()
+    points, values = picked(points, order), picked(values, order)
+    return (
+        np.concatenate([points[-1:] - period, points, points[:1] + period]),
+        np.concatenate([values[-1:], values, values[:1]]),
+    )
+
+
+@implements(np.interp)
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    given = [*map(traced, (x, xp, fp))]
+    check_real("interp", *given)
+    at, points, values = (traced(each, np.float64) for each in given)
+    if points.ndim != 1 or points.shape != values.shape or points.size == 0:
+        raise ShapeError(f"interp: {points!r} and {values!r} must be equally long, and not empty")
+    if period is not None:
+        require(period != 0, ValueError, "interp: the period must not be 0")
+        at, left, right = at % abs(period), None, None
+        points, values = _periodic(points, values, abs(period))
+
+    above = points.searchsorted(at, "right")
+    (x0, x1), (y0, y1) = ((picked(a, above - 1), picked(a, above)) for a in (points, values))
+    slope = (y1 - y0) / (x1 - x0)
+    y = slope * (at - x0) + y0
+    # Beside an infinite value, only one end of the interval gives an answer.
+    y = np.where(np.isnan(y), slope * (at - x1) + y1, y)
+    y = np.where((at == x0) | (np.isnan(y) & (y0 == y1)), y0, y)
+    y = np.where(np.isnan(at) & (traced(points.size) > 1), at, y)
+    y = np.where(at < points[0], values[0] if left is None else left, y)
+    return result("interp", np.where(at > points[-1], values[-1] if right is None else right, y))
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    at = traced(x)
+    total = np.zeros_like(at)
+    for coefficient in traced(p):
+        total = total * at + coefficient
+    return total
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    base = traced(x)
+    if base.ndim != 1:
+        raise ShapeError(f"vander: {base!r} is not a vector")
+    shape = base.size, base.size if N is None else to_size(N)
+    factors = function(np.ones)(shape, np.promote_types(base.dtype, int))
+    factors[:, 1:] = rearranged(base, (base.size, 1))
+    powers = factors.cumprod(1)
+    return powers if increasing else laid_out(powers[:, ::-1])
+
+
+@implements(np.sinc, folds=True)
+def sinc(x: Any) -> Any:
+    angle = np.pi * traced(x)
+    angle = np.where(angle == 0, np.finfo(angle.dtype).eps, angle)
+    return np.sin(angle) / angle

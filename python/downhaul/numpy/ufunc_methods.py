@@ -1,0 +1,215 @@
+"""`accumulate` of every binary ufunc, and `reduce` of those that the dialect has no combiner for.
+
+An associative ufunc takes a number of steps that is logarithmic in the length of the axis. Any
+other takes one for each element, so that length is limited.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from downhaul.errors import ShapeError, UnsupportedError
+from downhaul.numpy import registry
+from downhaul.numpy.composing import bit_length, contents, flattened, rearranged, result, traced
+from downhaul.numpy.operands import to_array, to_axis, to_destination, to_dtype, to_int
+from downhaul.numpy.ordering import elementwise_order
+from downhaul.numpy.reductions import COMBINERS, Reduction
+from downhaul.numpy.registry import function, implements
+from downhaul.tracing import primitives
+from downhaul.tracing.sizes import BOOL, DType, Size, is_inexact
+
+# These are commutative too.
+ASSOCIATIVE = {
+    *COMBINERS,
+    *(np.fmax, np.fmin, np.hypot, np.logaddexp, np.logaddexp2, np.gcd),
+    *(np.logical_xor, np.bitwise_xor),
+}
+MOST_STEPS = 128
+
+
+def step_count(name: str, count: Size) -> int:
+    if count > MOST_STEPS:
+        raise UnsupportedError(
+            f"np.{name} takes one step for each element, and is supported for up to {MOST_STEPS}"
+        )
+    return to_int(count)
+
+
+def _native_combiner(ufunc: np.ufunc, dtype: DType) -> str | None:
+    return COMBINERS.get(ufunc, (None, None))[dtype == BOOL]
+
+
+def _loop_dtype(ufunc: np.ufunc, name: str, x: Any, dtype: Any, out: Any) -> DType:
+    dtypes: Any = (None if out is None else to_destination(name, out).dtype, x.dtype, None)
+    signature = (None if dtype is None else to_dtype(dtype), None, None)
+    try:
+        loop = ufunc.resolve_dtypes(dtypes, signature=signature, casting="unsafe", reduction=True)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    if len(set(loop)) > 1:
+        raise UnsupportedError(f"np.{name} of {x.dtype} is not supported")
+    return to_dtype(loop[0])
+
+
+def _halving(ufunc: np.ufunc, x: Any) -> Any:
+    """Reduces the first axis, which is not empty."""
+    for bit in reversed(range(bit_length(x.shape[0] - 1))):
+        pairs = x.shape[0] - 2**bit
+        x = np.concatenate([ufunc(x[:pairs], x[2**bit :]), x[pairs : 2**bit]])
+    return x[0]
+
+
+def _reduce_in_any_order(ufunc: np.ufunc, x: Any, mask: Any, start: Any) -> Any:
+    if ufunc in (np.fmax, np.fmin):
+        extreme = np.maximum if ufunc is np.fmax else np.minimum
+        x = x if mask is None else np.where(mask, x, start)
+        if not is_inexact(x.dtype):
+            return extreme.reduce(x)
+        if x.dtype.kind != "c":
+            worst = -math.inf if ufunc is np.fmax else math.inf
+            best = extreme.reduce(np.where(x == x, x, worst))
+            return np.where((x == x).any(0), best, math.nan)
+    elif mask is not None:
+        x = np.where(mask, x, start if ufunc.identity is None else _identity(ufunc, x.dtype))
+    if ufunc in (np.logical_xor, np.bitwise_xor) and x.dtype == BOOL:
+        return x.sum(0, np.int32) & 1 == 1
+    return _halving(ufunc, x)
+
+
+def _identity(ufunc: np.ufunc, dtype: DType) -> Any:
+    return traced(ufunc.identity, dtype)
+
+
+def _reduce_in_order(ufunc: np.ufunc, x: Any, mask: Any, start: Any) -> Any:
+    total, first = (x[0], 1) if start is None else (start, 0)
+    if ufunc is np.subtract:
+        return total - x[first:].sum(0, x.dtype, where=True if mask is None else mask)
+    for index in range(first, step_count(f"{ufunc.__name__}.reduce", x.shape[0])):
+        combined = ufunc(total, x[index])
+        total = combined if mask is None else np.where(mask[index], combined, total)
+    return total
+
+
+def _define_reduce(ufunc: np.ufunc) -> None:
+    name, native = f"{ufunc.__name__}.reduce", registry.FUNCTIONS.get((ufunc, "reduce"))
+
+    def reduce(
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        x, out = traced(array), out[0] if isinstance(out, tuple) else out
+        kind = _loop_dtype(ufunc, name, x, dtype, out)
+        if native and _native_combiner(ufunc, kind):
+            return native(x, axis, dtype, out, keepdims, initial, where)
+        axis = None if not x.ndim and axis in (0, -1) else axis
+        reduction = Reduction(name, x, axis, keepdims, where)
+        if len(reduction.axes) > 1 and ufunc not in ASSOCIATIVE and ufunc is not np.lcm:
+            raise ValueError(f"{name} depends on the order, so it takes only one axis")
+
+        start = None if ufunc.identity is None else _identity(ufunc, kind)
+        if initial is not None and (start := traced(to_array(initial, kind), kind)).ndim:
+            raise ShapeError(f"{name}: `initial` must be a scalar, not {start!r}")
+        if start is None and (reduction.mask or reduction.length == 0):
+            raise ValueError(f"{name} has no identity, so an empty axis or `where` needs `initial`")
+        others = [index for index in range(x.ndim) if index not in reduction.axes]
+        shape = (reduction.length, *(x.shape[index] for index in others))
+
+        def lanes(value: Any) -> Any:
+            return rearranged(np.broadcast_to(value, x.shape), shape, [*reduction.axes, *others])
+
+        values, mask = lanes(traced(x, kind)), reduction.mask and lanes(traced(reduction.mask))
+        if reduction.length == 0:
+            total = start
+        elif ufunc in ASSOCIATIVE:
+            total = _reduce_in_any_order(ufunc, values, mask, start)
+            total = total if start is None else ufunc(start, total)
+        else:
+            total = _reduce_in_order(ufunc, values, mask, start)
+        return reduction.deliver(contents(np.broadcast_to(total, shape[1:])), out)
+
+    _register(ufunc, reduce)
+
+
+def _accumulated(ufunc: np.ufunc, x: Any, axis: int) -> Any:
+    if combiner := _native_combiner(ufunc, x.dtype):
+        return traced(primitives.cumulative(contents(x), combiner, axis))
+    x = np.moveaxis(x, axis, 0)
+    if ufunc is np.subtract:
+        x = _accumulated(np.add, np.concatenate([x[:1], -x[1:]]), 0)
+    elif ufunc in ASSOCIATIVE:
+        for bit in range(bit_length(x.shape[0] - 1)):
+            x = np.concatenate([x[: 2**bit], ufunc(x[: -(2**bit)], x[2**bit :])])
+    else:
+        totals = [x[:1]]
+        for index in range(1, step_count(f"{ufunc.__name__}.accumulate", x.shape[0])):
+            totals.append(ufunc(totals[-1], x[index : index + 1]))
+        x = np.concatenate(totals)
+    return np.moveaxis(x, 0, axis)
+
+
+def _define_accumulate(ufunc: np.ufunc) -> None:
+    name = f"{ufunc.__name__}.accumulate"
+
+    def accumulate(array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+        x, out = traced(array), out[0] if isinstance(out, tuple) else out
+        if not x.ndim:
+            raise TypeError(f"{name}: a scalar has no axis")
+        if isinstance(axis, tuple) or axis is None:
+            axes = range(x.ndim) if axis is None else axis
+            if len(axes) != 1:
+                raise ValueError(f"{name} takes one axis")
+            axis = axes[0]
+        values = traced(x, _loop_dtype(ufunc, name, x, dtype, out))
+        totals = _accumulated(ufunc, values, to_axis(axis, x.ndim))
+        return result(name, totals, elementwise_order([to_array(x)], x.ndim), out)
+
+    _register(ufunc, accumulate)
+
+
+def _register(ufunc: np.ufunc, method: Callable[..., Any]) -> None:
+    name = method.__name__
+    checked = registry.refusing_other_arguments(f"np.{ufunc.__name__}.{name}", method)
+    registry.FUNCTIONS[ufunc, name] = registry.folded(getattr(ufunc, name), checked)
+
+
+def _define_running(ufunc: np.ufunc, classic: Any, standard: Any) -> None:
+    @implements(classic, method=classic.__name__, keeps_value=True)
+    def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        x = flattened(a) if axis is None or not traced(a).ndim else traced(a)
+        return ufunc.accumulate(x, 0 if axis is None else to_int(axis), dtype, out)
+
+    @implements(standard, keeps_value=True)
+    def running_from(
+        x: Any,
+        /,
+        *,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        include_initial: Any = False,
+    ) -> Any:
+        array = np.atleast_1d(traced(x))
+        if axis is None and array.ndim > 1:
+            raise ValueError(f"{standard.__name__}: {array!r} needs an `axis`")
+        along = to_axis(0 if axis is None else axis, array.ndim)
+        if not include_initial:
+            return running(array, along, dtype, out)
+        totals = running(array, along, getattr(out, "dtype", None) if dtype is None else dtype)
+        shape = (*array.shape[:along], 1, *array.shape[along + 1 :])
+        initial = function(np.full_like)(totals, ufunc.identity, shape=shape)
+        return np.concatenate([initial, totals], along, out, casting="unsafe")
+
+
+for _ufunc in [key for key in registry.FUNCTIONS if isinstance(key, np.ufunc)]:
+    if (_ufunc.nin, _ufunc.nout, _ufunc.signature) == (2, 1, None):
+        _define_accumulate(_ufunc)
+        _define_reduce(_ufunc)
+_define_running(np.add, np.cumsum, np.cumulative_sum)
+_define_running(np.multiply, np.cumprod, np.cumulative_prod)
