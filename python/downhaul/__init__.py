@@ -1,5 +1,6 @@
 """Downhaul compiles plain NumPy code to fast machine code."""
 
+from downhaul import random
 from downhaul.errors import (
     DeviceError,
     Error,
@@ -25,6 +26,7 @@ __all__ = [
     "TraceError",
     "UnsupportedError",
     "jit",
+    "random",
     "set_num_threads",
     "stats",
     "trace",

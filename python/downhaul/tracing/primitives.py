@@ -31,6 +31,13 @@ def iota(size: Size, trailing_axes: int = 0) -> Tensor:
     return reshape(vector, (size,) + (1,) * trailing_axes)
 
 
+def random_bits(shape: Shape) -> Tensor:
+    sizes, operands = size_list(shape)
+    segments = parsed_attribute(f"array<i32: {len(operands)}, 0>")
+    attributes = {"static_sizes": sizes, "operandSegmentSizes": segments}
+    return emit("dh.random_bits", operands, shape, INT64, attributes)
+
+
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     return x if same_shape(x.shape, shape) else views.reshape(shape).of_tensor(x)
 

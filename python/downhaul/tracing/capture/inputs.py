@@ -48,6 +48,11 @@ class Inputs:
         self._arrays: list[tuple[Source, Array]] = []
         # For each argument of the compiled function, a source and an offset in bytes from its data.
         self.addresses: list[tuple[Source, int]] = []
+        # What follows them if there are draws, as --dh-functionalize appends an argument then.
+        self.random_state: list[tuple[Source, int]] = []
+
+    def add_random_state(self, state: NDArray) -> None:
+        self.random_state = [(self._guards.constant(state, "the random state"), 0)]
 
     def add_scalar(self, source: Source, dtype: DType) -> Array:
         self.addresses.append((source, 0))

@@ -65,14 +65,17 @@ def _trace(front_end: FrontEnd, traced: Call, overlaps: Overlaps) -> tuple[Trace
 
     slots = Slots()
     shapes = [each.shape for each in module.inputs] + [shape for shape, _ in module.blocks]
+    addresses = scope.inputs.addresses + scope.inputs.random_state
+    # The GIL keeps two threads from drawing the same numbers.
+    may_overlap = not scope.inputs.random_state
     program = Program(
         guards=scope.guards.numbered(slots),
         prologue=scope.prologue.numbered(slots),
-        inputs=tuple((slots[source], offset) for source, offset in scope.inputs.addresses),
+        inputs=tuple((slots[source], offset) for source, offset in addresses),
         results=tuple((dtype, static_sizes(shape)) for shape, dtype in module.blocks),
         epilogue=outputs.numbered(slots),
         returned=slots[outputs.returned],
-        releases_gil=_may_run_long([static_sizes(shape) for shape in shapes]),
+        releases_gil=may_overlap and _may_run_long([static_sizes(shape) for shape in shapes]),
     )
     return TracedCall(module, program), found
 
