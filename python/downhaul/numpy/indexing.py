@@ -26,13 +26,25 @@ from downhaul.numpy.operators import to_number
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import combiner_of
 from downhaul.numpy.registry import implements
+from downhaul.numpy.selections import picked_by
 from downhaul.numpy.shapes import moved, ravel
 from downhaul.numpy.subscripts import Subscript, parse
 from downhaul.numpy.ufuncs import to_mask
-from downhaul.tracing import layout, primitives
+from downhaul.tracing import layout, masks, primitives
 from downhaul.tracing.decompositions import checked_indices
-from downhaul.tracing.sizes import BOOL, INT64, DType, Shape, common_shape, element_count, is_empty
+from downhaul.tracing.sizes import (
+    BOOL,
+    INT64,
+    DType,
+    Shape,
+    common_shape,
+    element_count,
+    is_empty,
+    is_one,
+    same_shape,
+)
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, select
 
 
@@ -57,24 +69,34 @@ class _Selection:
         return primitives.transpose(broadcast(value, self.shape), layout.inverse(self.to_result))
 
 
-def _by_integers(subscript: Subscript) -> tuple[_Selection, list[Tensor]]:
-    arrays = [index.array for index in subscript.indices]
-    if any(array.dtype == BOOL for array in arrays):
-        raise UnsupportedError(
-            "indexing by a mask is supported only as `x[mask] = value` with one value for all, "
-            "since the number of elements depends on data; np.where may do instead"
-        )
-    picked = common_shape(array.shape for array in arrays)
+def by_integers(subscript: Subscript) -> tuple[_Selection, list[Tensor]]:
+    axes: list[int] = []
+    given: list[tuple[Tensor, int | None]] = []
+    for array, view_axis, source_axis in subscript.indices:
+        if array.dtype == BOOL:
+            axes += range(view_axis, view_axis + array.ndim)
+            given += [(each, None) for each in picked_by(array).coordinates()]
+        else:
+            axes.append(view_axis)
+            given.append((array.read(), source_axis))
+    picked = common_shape(index.shape for index, _ in given)
     if picked is None:
-        raise IndexError(f"cannot broadcast the indices {' with '.join(map(described, arrays))}")
+        listed = " with ".join(described(index) for index, _ in given)
+        raise IndexError(f"cannot broadcast the indices {listed}")
     indices = [
-        convert(array.read(), INT64)
-        if is_empty(picked)
-        else checked_indices(array.read(), source_axis, subscript.view.shape[view_axis])
-        for array, view_axis, source_axis in subscript.indices
+        convert(index, INT64)
+        if source_axis is None or is_empty(picked)
+        else checked_indices(index, source_axis, subscript.view.shape[view_axis])
+        for (index, source_axis), view_axis in zip(given, axes, strict=True)
     ]
-    selection = _Selection(subscript, picked, [index.view_axis for index in subscript.indices])
-    return selection, [broadcast(index, picked) for index in indices]
+    return _Selection(subscript, picked, axes), [broadcast(index, picked) for index in indices]
+
+
+def _lone_mask(subscript: Subscript) -> tuple[Array, list[int]] | None:
+    """The only index array and the axes that it covers, if it is a mask."""
+    mask, axis, _ = subscript.indices[0]
+    is_lone = len(subscript.indices) == 1 and mask.dtype == BOOL
+    return (mask, list(range(axis, axis + mask.ndim))) if is_lone else None
 
 
 @implements(method="__getitem__")
@@ -85,17 +107,25 @@ def get_item(a: Any, key: Any) -> Traced:
     if not subscript.indices:
         return TracedArray(copied(subscript.view) if subscript.is_copy else subscript.view)
 
-    selection, indices = _by_integers(subscript)
-    gathered = primitives.gather(selection.source.read(), indices)
+    if lone := _lone_mask(subscript):
+        picked = picked_by(lone[0])
+        selection = _Selection(subscript, (picked.size,), lone[1])
+        gathered = picked.take(selection.source.read())
+    else:
+        selection, indices = by_integers(subscript)
+        gathered = primitives.gather(selection.source.read(), indices)
     # In memory the picked axes come first, and the others keep the order that they had.
-    count, strides = len(selection.picked), selection.source.strides[len(indices) :]
-    arrays = [index.array for index in subscript.indices]
-    outer = elementwise_order(
-        arrays if count > 1 and element_count(selection.rest) == 1 else [], count
-    )
+    count = len(selection.picked)
+    strides = selection.source.strides[selection.source.ndim - len(selection.rest) :]
+    arrays = [index.array for index in subscript.indices if index.array.dtype != BOOL]
+    outer = elementwise_order(arrays if count > 1 and _is_single(selection.rest) else [], count)
     inner = sorted(range(len(strides)), key=lambda axis: -layout.magnitude(strides[axis]))
     result = Array.holding(gathered, [*outer, *(count + axis for axis in inner)])
     return TracedArray(result.transpose(selection.to_result))
+
+
+def _is_single(shape: Shape) -> bool:
+    return not depends_on_data(*shape) and bool(element_count(shape) == 1)
 
 
 @implements(method="__setitem__")
@@ -115,14 +145,14 @@ def set_item(a: Any, key: Any, value: Any) -> None:
 
     contents = to_tensor(value, view.dtype)
     if not _update_masked(subscript, contents, lambda old, new: new):
-        selection, indices = _by_integers(subscript)
+        selection, indices = by_integers(subscript)
         _scatter(selection, indices, contents, None)
 
 
 def _assigned(value: Any, dtype: DType) -> Tensor:
     """A scalar becomes an integer by way of Python's int, which raises where a cast would wrap."""
     is_lossy = isinstance(value, np.generic) and not np.can_cast(value.dtype, dtype)
-    if dtype.kind == "i" and (is_lossy or number_type(value) is float):
+    if dtype.kind in "iu" and (is_lossy or number_type(value) is float):
         value = to_number(value, int)
     return to_tensor(value, dtype)
 
@@ -130,15 +160,20 @@ def _assigned(value: Any, dtype: DType) -> Tensor:
 def _update_masked(
     subscript: Subscript, value: Tensor, combine: Callable[[Tensor, Tensor], Tensor]
 ) -> bool:
-    """Updates by a select, if one mask is the only index and all that it picks get one value."""
-    mask, axis, _ = subscript.indices[0]
-    if len(subscript.indices) > 1 or mask.dtype != BOOL:
+    """Updates by a select, if a mask is the only index and the value needs no picking by it."""
+    if not (lone := _lone_mask(subscript)):
         return False
-    later_axes = subscript.view.ndim - mask.ndim - subscript.position
-    if value.ndim > later_axes and value.shape[-later_axes - 1] != 1:
+    mask, axes = lone
+    selection = _Selection(subscript, (1,), axes)
+    later_axes = len(selection.rest) - subscript.position
+    if value.ndim <= later_axes or is_one(value.shape[-later_axes - 1]):
+        update = primitives.reshape(selection.update(value), selection.rest)
+    elif (found := masks.unmasked(value)) and subscript.position == 0:
+        picked, update = found
+        if picked is not picked_by(mask) or not same_shape(value.shape[1:], selection.rest):
+            return False
+    else:
         return False
-    selection = _Selection(subscript, (1,), list(range(axis, axis + mask.ndim)))
-    update = primitives.reshape(selection.update(value), selection.rest)
     condition = primitives.reshape(mask.read(), mask.shape + (1,) * len(selection.rest))
     old = selection.source.read()
     selection.source.write(select(condition, combine(old, update), old))
@@ -173,7 +208,7 @@ def _define_at(ufunc: np.ufunc) -> None:
             value = registry.function(np.negative)(Array.holding(value))._as_array().read()
         combiner = combiner_of(np.add if ufunc is np.subtract else ufunc, array.dtype)
         if not _update_masked(subscript, value, lambda old, new: apply(combiner, old, new)):
-            _scatter(*_by_integers(subscript), value, combiner)
+            _scatter(*by_integers(subscript), value, combiner)
 
     registry.FUNCTIONS[ufunc, "at"] = at
 
@@ -206,7 +241,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 def _along_axis(name: str, array: Array, indices: Any, axis: Any) -> tuple[TracedArray, ...]:
     """The subscript that has `indices` on one axis, and runs through each of the others."""
     given, along = to_array(indices), to_axis(axis, array.ndim)
-    if given.dtype.kind != "i":
+    if given.dtype.kind not in "iu":
         raise IndexError(f"{name}: the indices must be integers, not {given.dtype}")
     if given.ndim != array.ndim:
         raise ShapeError(f"{name}: {described(given)} and {described(array)} differ in rank")

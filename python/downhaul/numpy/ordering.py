@@ -9,6 +9,7 @@ from downhaul.tracing import layout
 from downhaul.tracing.layout import Order, Strides
 from downhaul.tracing.sizes import Shape, is_one, is_static
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import depends_on_data
 
 # For each axis, how far out an operand wants it, or 0.
 type Weights = tuple[int, ...]
@@ -76,7 +77,7 @@ def _settled(
     if is_unanimous and (has_leader or list(result) == sorted(result)):
         return result
     for size in chain.from_iterable(shapes):
-        if size == 1:
+        if not depends_on_data(size) and size == 1:
             operator.index(size)
     return order(weights())
 

@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 from mlir import ir
 from mlir.passmanager import PassManager
 
 from downhaul import _native
 from downhaul.errors import Error, UnsupportedError, hide_library_frames
-from downhaul.runtime import compiler
+from downhaul.numpy.specs import with_placeholders
+from downhaul.runtime import compiler, metadata
 from downhaul.runtime.executable import Executable
 from downhaul.runtime.jit import Jitted
-from downhaul.runtime.signature import main_function, shape_and_dtype
+from downhaul.runtime.metadata import TensorMetadata
+from downhaul.runtime.signature import main_function
 from downhaul.tracing.builder import context
 from downhaul.tracing.capture.size_policy import SizePolicy
-from downhaul.tracing.capture.tracer import Call, TracedCall, static_sizes
-from downhaul.tracing.layout import is_always_dense
-from downhaul.tracing.sizes import is_static
-from downhaul.tracing.trace import is_tracing
-
-
-class TensorMetadata(NamedTuple):
-    """What eager would report of a value. A symbolic size is -1.
-
-    Strides count elements, and are None where they are unknown or symbolic.
-    """
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    requires_grad: bool
-    stride: tuple[int, ...] | None
-    memory_format: str | None
-    is_quantized: bool
-    qparams: dict[str, Any]
+from downhaul.tracing.capture.tracer import Call, TracedCall
+from downhaul.tracing.results import Placement
+from downhaul.tracing.trace import Input, is_tracing
 
 
 class Node(NamedTuple):
@@ -84,8 +70,20 @@ class Graph:
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         """The ops, in order."""
-        *ops, _ = (op.operation for op in main_function(self._module).regions[0].blocks[0])
-        return tuple(Node(op.name, _native.operation_line(op), _result_metadata(op)) for op in ops)
+        with compiler.lock:
+            ops = metadata.operations(self._module)
+            described = metadata.of_operations(self._traced.module, self._module)
+            return tuple(
+                Node(op.name, _native.operation_line(op), meta)
+                for op, meta in zip(ops, described, strict=True)
+            )
+
+    def table(self) -> str:
+        """The inputs, ops and outputs with their metadata, a line each."""
+        rows: list[tuple[str, ...]] = [("name", "shape", "dtype", "strides", "format", "location")]
+        rows += map(_cells, (*self.inputs, *self.nodes, *self.outputs))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
     def run_passes(self, passes: str) -> Graph:
         """A new graph, after passes named as in `"dh-functionalize,dh-cse"`."""
@@ -110,7 +108,10 @@ class Graph:
 
 
 def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs: Any) -> Graph:
-    """Traces `f(*args, **kwargs)` without running it: no array or object changes."""
+    """Traces `f(*args, **kwargs)` without running it: no array or object changes.
+
+    An `ArraySpec` may take the place of an array argument.
+    """
     compiler.check_dynamic(dynamic)
     if not callable(f):
         raise TypeError(f"dh.trace needs a callable, not a {type(f).__name__}")
@@ -118,6 +119,7 @@ def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs:
         raise UnsupportedError("dh.trace cannot be called inside a compiled function")
     static = f._static if isinstance(f, Jitted) else ()
     try:
+        args, kwargs = with_placeholders((args, kwargs))
         traced = compiler.trace(Call(f, args, kwargs, SizePolicy(dynamic), static))
     except Exception as error:
         hide_library_frames(error)
@@ -125,13 +127,18 @@ def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs:
     return Graph(traced.module.module.operation, traced, compiler.name_of(f))
 
 
-def _metadata(value: Any) -> TensorMetadata:
-    memory_format = "contiguous" if is_always_dense(value.shape, value.strides) else None
-    strides = value.strides if is_static(value.strides) else None
-    shape = static_sizes(value.shape)
-    return TensorMetadata(shape, value.dtype, False, strides, memory_format, False, {})
+def _metadata(value: Input | Placement) -> TensorMetadata:
+    return metadata.metadata(value.shape, value.dtype, value.strides)
 
 
-def _result_metadata(op: ir.Operation) -> TensorMetadata | None:
-    described = shape_and_dtype(op.result.type) if len(op.results) == 1 else None
-    return TensorMetadata(*described, False, None, None, False, {}) if described else None
+def _cells(node: Node) -> tuple[str, ...]:
+    if (meta := node.meta) is None:
+        return node.name, "", "", "", "", os.path.basename(node.location)
+    return (
+        node.name,
+        str(meta.shape).replace("-1", "?"),
+        meta.dtype.name,
+        "?" if meta.stride is None else str(meta.stride),
+        meta.memory_format or "",
+        os.path.basename(node.location),
+    )

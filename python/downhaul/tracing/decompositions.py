@@ -6,8 +6,23 @@ from collections.abc import Sequence
 from downhaul.tracing import primitives
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.size_values import index_value, to_size
-from downhaul.tracing.sizes import INT32, INT64, Shape, Size, element_count, is_empty, is_one
-from downhaul.tracing.symbolic import SymbolicSize, is_surely_less, same, simplified
+from downhaul.tracing.sizes import (
+    INT32,
+    INT64,
+    Shape,
+    Size,
+    element_count,
+    is_empty,
+    is_inexact,
+    is_one,
+)
+from downhaul.tracing.symbolic import (
+    SymbolicSize,
+    depends_on_data,
+    is_surely_less,
+    same,
+    simplified,
+)
 from downhaul.tracing.tensor import (
     Tensor,
     apply,
@@ -16,6 +31,7 @@ from downhaul.tracing.tensor import (
     convert,
     is_nan,
     known_value,
+    scalar,
     select,
     size_tensor,
 )
@@ -33,7 +49,7 @@ def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
     size = x.shape[axis]
     extreme = primitives.reduce(combiner, x, [axis])
     found = compare("eq", x, primitives.reshape(extreme, kept_shape(x.shape, [axis])))
-    if x.dtype.kind == "f":
+    if is_inexact(x.dtype):
         found |= is_nan(x)
     positions = primitives.iota(size, x.ndim - axis - 1)
     if type(size) is int and size <= 2**31:
@@ -99,8 +115,10 @@ def checked_indices(indices: Tensor, axis: int, size: Size) -> Tensor:
 
 def checked_position(index: int | RuntimeNumber | Tensor, axis: int, size: Size) -> Start:
     """One integer as a position on an axis. The same index gives the same position again."""
+    if depends_on_data(index, size) and not isinstance(index, Tensor):
+        index = index.as_tensor() if isinstance(index, RuntimeNumber) else scalar(index, INT64)
     if isinstance(index, Tensor):
-        if (value := known_value(index)) is not None:
+        if (value := known_value(index)) is not None and not depends_on_data(size):
             return checked_position(int(value), axis, size)
         memo, key = (
             current_trace().builder.memo,

@@ -16,7 +16,7 @@ from downhaul.tracing.sizes import (
     is_static,
     same_shape,
 )
-from downhaul.tracing.symbolic import exact_quotient, generic, same
+from downhaul.tracing.symbolic import depends_on_data, exact_quotient, generic, same
 
 type Strides = tuple[Size, ...]
 # Axes from the outermost in memory to the innermost.
@@ -51,7 +51,9 @@ def is_always_dense(shape: Shape, strides: Strides, order: Order | None = None) 
 
 def is_dense(shape: Shape, strides: Strides, order: Order | None = None) -> bool:
     """Likewise for this call."""
-    return is_always_dense(shape, strides, order) or _is_dense(shape, strides, order, operator.eq)
+    if is_always_dense(shape, strides, order):
+        return True
+    return not depends_on_data(*shape, *strides) and _is_dense(shape, strides, order, operator.eq)
 
 
 def _is_dense(shape: Shape, strides: Strides, order: Order | None, equal: Equality) -> bool:
@@ -96,7 +98,8 @@ def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Stride
     if is_empty(new_shape) or is_always_dense(shape, strides):
         return dense_strides(new_shape)
     result = _split_runs(shape, strides, new_shape, same, exact_quotient)
-    if result is not None or is_static(shape + strides + new_shape):
+    sizes = shape + strides + new_shape
+    if result is not None or is_static(sizes) or depends_on_data(*sizes):
         return result
     if element_count(shape) <= 1:
         return dense_strides(new_shape)

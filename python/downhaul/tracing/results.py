@@ -19,7 +19,7 @@ from downhaul.tracing.sizes import (
     simplified_shape,
 )
 from downhaul.tracing.storage import Array, Storage
-from downhaul.tracing.symbolic import same, simplified
+from downhaul.tracing.symbolic import depends_on_data, same, simplified
 from downhaul.tracing.tensor import Tensor, scalar
 from downhaul.tracing.trace import Input, current_trace
 
@@ -29,7 +29,8 @@ class Placement:
     """Where a result's elements are: in an input, or in a block that the compiled code returns.
 
     The first lies `offset` elements past that one's first, and further by the number that
-    `offset_block` holds.
+    `offset_block` holds. Where the layout depends on data, that block is instead a vector of the
+    whole offset, the shape and the strides.
     """
 
     input: int | None
@@ -54,6 +55,8 @@ class TracedModule:
     inputs: tuple[Input, ...]
     blocks: tuple[tuple[Shape, DType], ...]
     results: tuple[Placement, ...]
+    # All that the function had, which know eager's strides.
+    arrays: Sequence[Array]
 
 
 def finish(results: Sequence[Array]) -> TracedModule:
@@ -78,7 +81,7 @@ def finish(results: Sequence[Array]) -> TracedModule:
     for position, result in enumerate(results):
         storage = result.storage
         is_carrier = carriers.get(storage) is result and storage not in block_of
-        if is_carrier and layout.is_always_dense(result.shape, result.strides):
+        if is_carrier and result.writeable and layout.is_always_dense(result.shape, result.strides):
             is_block[position] = True
             block_of[storage] = len(blocks)
             blocks.append(returned[position])
@@ -95,16 +98,22 @@ def finish(results: Sequence[Array]) -> TracedModule:
             block_of[storage] = add_block(primitives.transpose(carrier.read(), order))
 
     placements = []
-    for result in results:
+    for position, result in enumerate(results):
         storage = result.storage
         is_offset = carriers.get(storage) is not result and not is_empty(result.shape)
-        has_runtime_offset = is_offset and result.runtime_offsets
+        offset = simplified(result.offset) if is_offset else 0
+        runtime = _runtime_offset(result) if is_offset and result.runtime_offsets else None
+        layout_sizes = (offset, *result.shape, *result.strides)
+        if not is_block[position] and depends_on_data(*layout_sizes):
+            parts = [scalar(size, INT64) for size in layout_sizes]
+            parts[0] = parts[0] if runtime is None else parts[0] + runtime
+            runtime = primitives.concat([primitives.reshape(part, (1,)) for part in parts], 0)
         placements.append(
             Placement(
                 input=storage.input.index if storage.input else None,
                 block=block_of.get(storage),
-                offset=simplified(result.offset) if is_offset else 0,
-                offset_block=add_block(_runtime_offset(result)) if has_runtime_offset else None,
+                offset=offset,
+                offset_block=None if runtime is None else add_block(runtime),
                 shape=simplified_shape(result.shape),
                 dtype=result.dtype,
                 strides=simplified_shape(result.strides),
@@ -114,13 +123,14 @@ def finish(results: Sequence[Array]) -> TracedModule:
 
     _close_function(returned, is_block)
     block_types = tuple((simplified_shape(block.shape), block.dtype) for block in blocks)
-    return TracedModule(trace.module, tuple(trace.inputs), block_types, tuple(placements))
+    arrays = trace.builder.memo.get(Array, ())
+    return TracedModule(trace.module, tuple(trace.inputs), block_types, tuple(placements), arrays)
 
 
 def _carrier(results: Sequence[Array]) -> Array:
     """The array to compute for results that share a storage: one of them, if that will do."""
     root = results[0].storage.root
-    for result in results:
+    for result in (each for each in results if each.dtype == root.dtype):
         order = layout.memory_order(result.shape, result.strides)
         suffices = len(results) == 1 or same(element_count(result.shape), element_count(root.shape))
         if suffices and layout.is_always_dense(result.shape, result.strides, order):

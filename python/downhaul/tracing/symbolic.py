@@ -1,7 +1,8 @@
 """Sizes that may differ from call to call: polynomials over symbols, which behave as ints.
 
 A question that the polynomial cannot answer becomes a guard, so code that knows nothing of
-symbols is right with them, only less general.
+symbols is right with them, only less general. No guard can see a size that depends on data:
+`_assume_zero` says what happens instead.
 """
 
 from __future__ import annotations
@@ -9,11 +10,13 @@ from __future__ import annotations
 import itertools
 import operator
 import random
+import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from downhaul.errors import is_user_file
 from downhaul.tracing import polynomials
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.polynomials import Terms
@@ -26,20 +29,35 @@ type Size = int | SymbolicSize
 
 # Larger polynomials are no sizes, and are left to Python's own arithmetic.
 _MAX_TERMS = 64
+# More than any memory holds.
+_MAX_DATA_SIZE = 2**56
 
 _ages = itertools.count()
 _large_values = random.Random(0)
 
 
 class Symbol:
-    """An int of the call: the size of an input's axis, a Python int, or a quotient of sizes."""
+    """An int of the call: an input's size, a Python int, a quotient, or a count of data."""
 
-    __slots__ = ("age", "axis_of", "generic", "is_size", "memo", "number", "quotient", "value")
+    __slots__ = (
+        "age",
+        "axis_of",
+        "generic",
+        "is_data",
+        "is_size",
+        "memo",
+        "number",
+        "quotient",
+        "value",
+    )
 
-    def __init__(self, number: Any, is_size: bool, quotient: tuple[Size, Size] | None) -> None:
+    def __init__(
+        self, number: Any, is_size: bool, quotient: tuple[Size, Size] | None, is_data: bool = False
+    ) -> None:
         self.age = next(_ages)
         self.number = number
         self.is_size = is_size
+        self.is_data = is_data
         self.quotient = quotient
         self.axis_of: tuple[Input, int] | None = None
         # What a guard has shown it to equal.
@@ -74,6 +92,14 @@ def simplified(size: Size) -> Size:
                 )
                 return size.simpler
     return size
+
+
+def depends_on_data(*sizes: object) -> bool:
+    return any(type(size) is SymbolicSize and _has_data(size.terms) for size in sizes)
+
+
+def _has_data(terms: Terms) -> bool:
+    return any(factor.is_data for monomial in terms for factor in monomial)
 
 
 def generic(size: Size) -> int:
@@ -131,35 +157,76 @@ def _is_nonnegative(terms: Terms) -> bool:
 def _memoized[T](terms: Terms, question: object, answer: Callable[[], T]) -> T:
     newest = max((factor for monomial in terms for factor in monomial), key=lambda s: s.age)
     key = (question, frozenset(terms.items()))
-    if key not in newest.memo:
-        newest.memo[key] = answer()
-    result: T = newest.memo[key]
+    memo = newest.memo
+    if _has_data(terms):
+        from downhaul.tracing.trace import current_trace  # which imports this module
+
+        # The answer is made of ops, so holds only in their block.
+        memo = current_trace().builder.memo
+    if key not in memo:
+        memo[key] = answer()
+    result: T = memo[key]
     return result
 
 
-def _guard(relation: Callable[[Any, Any], Any], terms: Terms) -> bool:
-    """How a polynomial compares with 0 in this call. The trace then holds only where it does."""
-
-    def side(sign: int) -> Any:
-        kept = {monomial: sign * value for monomial, value in terms.items() if sign * value > 0}
-        return polynomials.evaluate(kept, lambda s: s.number)
-
-    return _memoized(terms, relation, lambda: bool(relation(side(1), side(-1))))
+def _side(terms: Terms, sign: int) -> Size:
+    """The terms of one sign, as one side of a comparison."""
+    return _size({monomial: sign * value for monomial, value in terms.items() if sign * value > 0})
 
 
-def _is_negative(terms: Terms) -> bool:
+def _ask(relation: Callable[[Any, Any], Any], terms: Terms) -> Any:
+    """How a polynomial compares with 0: a guarded bool, or a traced one if it depends on data."""
+    return _memoized(
+        terms, relation, lambda: relation(_number(_side(terms, 1)), _number(_side(terms, -1)))
+    )
+
+
+def _is_negative(terms: Terms) -> Any:
     if _is_nonnegative(terms):
         return False
-    return _is_nonnegative(polynomials.add({(): -1}, terms, -1)) or _guard(operator.lt, terms)
+    if _is_nonnegative(polynomials.add({(): -1}, terms, -1)):
+        return True
+    if _has_data(terms) and abs(terms.get((), 0)) > _MAX_DATA_SIZE:
+        return terms[()] < 0
+    return _ask(operator.lt, terms)
 
 
-def _is_zero(terms: Terms) -> bool:
+def _assume_zero(terms: Terms) -> Any:
+    """Library code gets the answer that lets it go on, and compiled code checks that answer.
+
+    It asks `a == b` and `size == 0` in order to raise. Other questions choose among ways to go on.
+    Those, and the user's, get a traced bool.
+    """
+    from downhaul.tracing import data_sizes  # which imports this module
+
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename == __file__ and frame.f_back:
+        frame = frame.f_back
+    if is_user_file(frame.f_code.co_filename):
+        return _ask(operator.eq, terms)
+    if len(terms) == 1:
+        data_sizes.require_some(SymbolicSize(terms))
+        return False
+    is_about_one = () in terms and len(terms) == 2 and sum(terms.values()) == 0
+    if is_about_one or any(factor.quotient for monomial in terms for factor in monomial):
+        return _ask(operator.eq, terms)
+    data_sizes.require_equal(_side(terms, 1), _side(terms, -1))
+    return True
+
+
+def _negation(answer: Any) -> Any:
+    return answer ^ True
+
+
+def _is_zero(terms: Terms) -> Any:
     if not any(terms):
         return not terms
     if _is_nonnegative(polynomials.add(terms, {(): -1})) or _is_nonnegative(
         polynomials.add({(): -1}, terms, -1)
     ):
         return False
+    if _has_data(terms):
+        return _assume_zero(terms)
     # Of n * d == n * 768, the likely reason says more.
     if len(terms) > 1:
         for factor in set.intersection(*map(set, terms)):
@@ -167,7 +234,7 @@ def _is_zero(terms: Terms) -> bool:
             if cofactor is not None and _is_zero(_terms(cofactor)):
                 return True
             break
-    if not _guard(operator.eq, terms):
+    if not _ask(operator.eq, terms):
         return False
     _solve(terms)
     return True
@@ -197,6 +264,8 @@ def _is_tame(size: Size) -> bool:
 
 
 def _floor_quotient(a: Size, b: Size) -> Size | None:
+    if depends_on_data(a, b) and (depends_on_data(b) or not is_surely_less(-1, a)):
+        return None
     if b == 0:
         raise ZeroDivisionError("integer division or modulo by zero")
     if (exact := exact_quotient(a, b)) is not None:
@@ -206,11 +275,12 @@ def _floor_quotient(a: Size, b: Size) -> Size | None:
     a, b = simplified(a), simplified(b)
     if type(a) is int and type(b) is int:
         return a // b
-    operands = (a, b) if _is_tame(a) and _is_tame(b) else None
+    is_data = depends_on_data(a)
+    operands = (a, b) if is_data or (_is_tame(a) and _is_tame(b)) else None
     return _memoized(
         _terms(b) | _terms(a),
         (frozenset(_terms(a).items()), frozenset(_terms(b).items())),
-        lambda: _of(Symbol(_number(a) // _number(b), True, operands)),
+        lambda: _of(Symbol(_number(a) // _number(b), True, operands, is_data)),
     )
 
 
@@ -309,14 +379,14 @@ class SymbolicSize(RuntimeNumber):
     def as_tensor(self) -> Tensor:
         from downhaul.tracing.tensor import size_tensor  # which imports this module
 
-        if _is_tame(self) or type(number := self.number()) is int:
+        if _is_tame(self) or _has_data(self.terms) or type(number := self.number()) is int:
             return size_tensor(self)
         result: Tensor = number.as_tensor()
         return result
 
     def specialize(self) -> int:
         number = self.number()
-        value = number if type(number) is int else int(number.specialize())
+        value = number if type(number) is int else operator.index(number)
         if any(terms := _difference(self, value)):
             _solve(terms)
         return value
@@ -332,6 +402,12 @@ class SymbolicSize(RuntimeNumber):
 
     def __abs__(self) -> Size:
         return -self if self < 0 else self
+
+    def __repr__(self) -> str:
+        return format(self)
+
+    def __format__(self, specification: str) -> str:
+        return "?" if depends_on_data(self) else format(self.specialize(), specification)
 
     def __copy__(self) -> SymbolicSize:
         return self
@@ -371,10 +447,10 @@ class SymbolicSize(RuntimeNumber):
 
     __lt__ = _operator(operator.lt, lambda a, b: _is_negative(_difference(a, b)))
     __gt__ = _operator(operator.gt, lambda a, b: _is_negative(_difference(b, a)))
-    __le__ = _operator(operator.le, lambda a, b: not _is_negative(_difference(b, a)))
-    __ge__ = _operator(operator.ge, lambda a, b: not _is_negative(_difference(a, b)))
+    __le__ = _operator(operator.le, lambda a, b: _negation(_is_negative(_difference(b, a))))
+    __ge__ = _operator(operator.ge, lambda a, b: _negation(_is_negative(_difference(a, b))))
     __eq__ = _operator(operator.eq, lambda a, b: _is_zero(_difference(a, b)))
-    __ne__ = _operator(operator.ne, lambda a, b: not _is_zero(_difference(a, b)))
+    __ne__ = _operator(operator.ne, lambda a, b: _negation(_is_zero(_difference(a, b))))
 
     __invert__ = _of_number(operator.invert)
     __round__ = _of_number(round)
@@ -385,8 +461,6 @@ class SymbolicSize(RuntimeNumber):
     __float__ = _of_value(float)
     __complex__ = _of_value(complex)
     __hash__ = _of_value(hash)
-    __repr__ = _of_value(repr)
-    __format__ = _of_value(format)
 
     # A NumPy scalar on the left then leaves the operator to this class.
     __array_ufunc__ = None

@@ -89,6 +89,8 @@ class _Generator:
         source = (
             f"np.copy({value})" if is_vector and self.differ_in_stride(target, value) else value
         )
+        other = f"np.broadcast_to({self.fitting(self.values[x].shape)}, {x}.shape)"
+        mask = self.pick(f"{other} > 0", f"{x} % 2 == 0", f"np.arange(len({x})) != n")
         line = self.pick(
             f"{target} = {source}",
             f"{target} = {source}",
@@ -96,6 +98,9 @@ class _Generator:
             f"{target} -= {value}",
             f"{x}[{x} > 1] = {self.random.randint(-3, 3)}",
             f"np.subtract(1, {x}, out={x})",
+            f"{x}[{x} > 0] -= {x}[{x} > 0] // 2",
+            f"m = {mask}; {x}[m] = {other}[m] % 3 + {x}[m] % 2",
+            f"m = {mask}; {x}[m] = {other}[m][::-1] % 3",
             f"np.add.at({x}, np.s_[{key}], 1)",
             f"{x}[1:-1] = ({x}[:-2] + {x}[2:]) % 5",
             f"{x}[..., 1:] = ({x}[..., :-1] - {x}[..., 1:]) % 3",
@@ -174,6 +179,8 @@ class _Generator:
             f"np.maximum({x} @ {x}.mT, 0).sum({self.axis(x)}) % 5",
             f"np.outer({x}.ravel()[:40], np.ravel({y})[:70]) % 3",
             f"np.tile({x}, 2)",
+            f"({x}[{x} > {y}] * 2).sum() % 7",
+            f"np.cumsum({x}[{x} < {y}] % 2).max(initial=0) % 7",
             f"np.concatenate([{x}, {y}], {self.axis(x)})",
             f"np.stack([{x}, {y}], {self.axis(x)})",
             f"np.roll({x}, {self.random.randint(-2, 2)}, {self.axis(x)})",

@@ -1,0 +1,161 @@
+"""The elements that a mask picks, and how to do without picking them.
+
+`x[mask]` has a size that depends on data, and costs a scan. Where elementwise work on it ends in a
+reduction, or in a write under the same mask, that work is redone on all of `x` and selected from.
+The scan is then dead, and the rest fuses.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from mlir import ir
+
+from downhaul.tracing import primitives
+from downhaul.tracing.builder import Value, shaped_type, user_location
+from downhaul.tracing.size_values import size_list
+from downhaul.tracing.sizes import INT64, Shape, Size, element_count, is_empty
+from downhaul.tracing.tensor import Tensor, apply, convert, full, select
+from downhaul.tracing.trace import current_trace
+
+# An op that is missing here only loses the shortcut.
+_ELEMENTWISE = frozenset(
+    f"dh.{name}"
+    for names in (
+        "neg not add sub mul div abs floordiv mod rem pow max min copysign and or xor shl shr",
+        "sqrt cbrt exp exp2 expm1 log log2 log10 log1p erf floor ceil trunc round",
+        "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh",
+        "compare select convert bitcast popcount gcd complex real imag",
+    )
+    for name in names.split()
+)
+_PURE = _ELEMENTWISE | {"dh.broadcast", "dh.reshape", "dh.slice", "dh.transpose"}
+_COMPARED_DEPTH = 5
+
+
+class Picked(NamedTuple):
+    """The true elements of a mask, by their row-major positions."""
+
+    mask: Tensor
+    positions: Tensor
+
+    @property
+    def size(self) -> Size:
+        return self.positions.shape[0]
+
+    def coordinates(self) -> list[Tensor]:
+        """The positions on each axis of the mask."""
+        result, rest = [], self.positions
+        for size in reversed(self.mask.shape[1:]):
+            quotient = apply("floordiv", rest, size)
+            result.append(rest - quotient * size)
+            rest = quotient
+        return [rest, *result[::-1]]
+
+    def take(self, source: Tensor) -> Tensor:
+        """`source[mask]`."""
+        rest = source.shape[self.mask.ndim :]
+        rows = primitives.reshape(source, (element_count(self.mask.shape), *rest))
+        result = primitives.gather(rows, [self.positions])
+        current_trace().builder.memo["unmasked", result.handle] = (self, source)
+        return result
+
+    def condition(self, rank: int) -> Tensor:
+        """The mask, for the leading axes of a tensor."""
+        return primitives.reshape(self.mask, self.mask.shape + (1,) * (rank - self.mask.ndim))
+
+
+def pick(mask: Tensor, to_size: Callable[[Tensor], Size]) -> Picked:
+    """Masks that are computed alike give the same object, and so the same size."""
+    memo, key = current_trace().builder.memo, ("picked", _formula(mask.handle, _COMPARED_DEPTH))
+    if key not in memo:
+        length = element_count(mask.shape)
+        flat = primitives.reshape(mask, (length,))
+        if is_empty(mask.shape):
+            positions = full((0,), 0, INT64)
+        else:
+            ones = convert(flat, INT64)
+            count = to_size(primitives.reduce("add", ones, [0]))
+            # The others all go to one place past the end.
+            places = select(flat, primitives.cumulative(ones, "add", 0) - 1, count)
+            padded = primitives.scatter(
+                full((count + 1,), 0, INT64), [places], primitives.iota(length)
+            )
+            positions = primitives.narrow(padded, 0, 0, count)
+            positions.bounds = (0, length - 1)
+        memo[key] = Picked(mask, positions)
+    result: Picked = memo[key]
+    return result
+
+
+def _formula(value: ir.Value, depth: int) -> Hashable:
+    op = _producer(value)
+    if op is None or depth == 0 or op.name not in _PURE:
+        hashable: Hashable = value
+        return hashable
+    operands = (_formula(operand, depth - 1) for operand in op.operands)
+    return (op.name, *_attributes(op).items(), *operands)
+
+
+def _producer(value: ir.Value) -> Any:
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner
+
+
+def _attributes(op: ir.Operation) -> dict[str, ir.Attribute]:
+    return {each.name: each.attr for each in op.attributes}
+
+
+def unmasked(x: Tensor) -> tuple[Picked, Tensor] | None:
+    """The mask and the tensor `y` for which `x` is `y[mask]`, if that needs no picking."""
+    builder = current_trace().builder
+    if x.builder is not builder or not x.shape or type(x.shape[0]) is int:
+        return None
+    known: dict[ir.Value, Value] = {}
+    steps: dict[ir.Value, Any] = {}
+    picked = None
+    pending = [(x.handle, False)]
+    while pending:
+        value, is_ready = pending.pop()
+        op = _producer(value)
+        if is_ready:
+            steps[value] = op
+        elif value in known or value in steps:
+            continue
+        elif found := builder.memo.get(("unmasked", value)):
+            if picked is not None and found[0] is not picked:
+                return None
+            picked, known[value] = found
+        elif op is not None and op.name in _ELEMENTWISE:
+            pending += [(value, True), *((operand, False) for operand in op.operands)]
+        elif op is not None and op.name == "dh.broadcast" and _is_same_in_all_rows(op, x.ndim):
+            steps[value] = op
+        else:
+            return None
+    if picked is None:
+        return None
+
+    shape = picked.mask.shape + x.shape[1:]
+    for value, op in steps.items():
+        known[value] = _redo(op, shape, known)
+    result = Tensor(builder, known[x.handle].handle, shape, x.dtype) if steps else known[x.handle]
+    assert isinstance(result, Tensor)
+    builder.memo["unmasked", x.handle] = (picked, result)
+    return picked, result
+
+
+def _is_same_in_all_rows(broadcast: ir.Operation, rank: int) -> bool:
+    shape = ir.RankedTensorType(broadcast.operands[0].type).shape
+    return len(shape) < rank or bool(shape[0] == 1)
+
+
+def _redo(op: ir.Operation, shape: Shape, known: dict[ir.Value, Value]) -> Value:
+    builder = current_trace().builder
+    if op.name == "dh.broadcast":
+        sizes, dynamic = size_list(shape)
+        operands, attributes = [Value(builder, op.operands[0]), *dynamic], {"static_sizes": sizes}
+    else:
+        operands, attributes = [known[operand] for operand in op.operands], _attributes(op)
+    sizes = ir.RankedTensorType(shaped_type(shape, INT64)).shape
+    element = ir.RankedTensorType(op.result.type).element_type
+    kind = ir.RankedTensorType.get(sizes, element, loc=user_location())
+    return Value(builder, builder.create(op.name, operands, kind, attributes, op.location))
