@@ -97,16 +97,19 @@ PROBLEMS = [
         of_square(lambda x: x / mp.erf(x)),
         0,
         1,
-        {"F32": 7},
+        {"F32": 7, "F64": 12},
     ),
-    Problem(
-        "LogErfc",
-        "log(erfc(1 + t)) = P(t), for 0 <= t <= 3",
-        lambda t: mp.log(mp.erfc(1 + t)),
-        lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
-        0,
-        3,
-        {"F32": 7},
+    *(
+        Problem(
+            "LogErfc",
+            f"log(erfc(1 + t)) = P(t), for 0 <= t <= {high}",
+            lambda t: mp.log(mp.erfc(1 + t)),
+            lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
+            0,
+            high,
+            terms,
+        )
+        for high, terms in [(3, {"F32": 7}), (5, {"F64": 17})]
     ),
 ]
 

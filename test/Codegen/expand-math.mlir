@@ -49,13 +49,13 @@ func.func @large_angles(%x: vector<4xf64>, %y: f32) -> (vector<4xf64>, f32) {
 
 // CHECK-LABEL: @left_alone(
 // CHECK-NEXT: math.tan
-// CHECK-NEXT: math.erf {{.*}} : f64
+// CHECK-NEXT: math.asin {{.*}} : f64
 // CHECK-NEXT: math.exp {{.*}} : f16
 // CHECK-NEXT: math.exp {{.*}} : vector<2x4xf32>
 // CHECK-NEXT: return
 func.func @left_alone(%x: f64, %half: f16, %tile: vector<2x4xf32>) -> (f64, f16, vector<2x4xf32>) {
   %0 = math.tan %x : f64
-  %1 = math.erf %0 : f64
+  %1 = math.asin %0 : f64
   %2 = math.exp %half : f16
   %3 = math.exp %tile : vector<2x4xf32>
   return %1, %2, %3 : f64, f16, vector<2x4xf32>

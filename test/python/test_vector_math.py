@@ -3,6 +3,7 @@
 import functools
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from mlir_runner import compile_text
@@ -93,6 +94,13 @@ def test_accuracy(op, dtype):
 def test_erf_accuracy():
     x = sample(np.float32)
     assert_accurate(run("erf", x), np.array([math.erf(number) for number in x.tolist()]), 1.2)
+
+
+def test_double_erf_accuracy():
+    x = np.concatenate([np.linspace(-6.5, 6.5, 3001), np.geomspace(1e-310, 1e300, 500)])
+    with mpmath.workprec(80):
+        exact = np.array([str(mpmath.erf(number)) for number in x], np.longdouble)
+    assert_accurate(run("erf", x), exact, 1.3)
 
 
 @each_width

@@ -26,7 +26,7 @@ static Value expand(Operation *op) {
       .Case([&](math::Exp2Op) { return exp2(x).value; })
       .Case([&](math::ExpM1Op) { return expm1(x).value; })
       .Case([&](math::TanhOp) { return tanh(x).value; })
-      .Case([&](math::ErfOp) { return x.isDouble() ? Value() : erf(x).value; })
+      .Case([&](math::ErfOp) { return erf(x).value; })
       .Case([&](math::LogOp) { return log(x).value; })
       .Case([&](math::Log2Op) { return log2(x).value; })
       .Case([&](math::Log10Op) { return log10(x).value; })

@@ -114,9 +114,10 @@ Real tanh(Real x) {
 
 // From 1 upwards, erf(a) = -expm1(log(erfc(a))).
 Real erf(Real x) {
-  Real a = atMost(abs(x), 4);
-  Real small = fma(a, evaluate(kErfF32, a * a), a);
-  Real large = -expm1Moderate(evaluate(kLogErfcF32, a - 1.0));
+  Real a = atMost(abs(x), x.pick(4, 6));
+  Real small = fma(a, evaluate(x.pick<ArrayRef<double>>(kErfF32, kErfF64), a * a), a);
+  Real logErfc = evaluate(x.pick<ArrayRef<double>>(kLogErfcF32, kLogErfcF64), a - 1.0);
+  Real large = -expm1Moderate(logErfc);
   Real magnitude = select(a < 1.0, small, large);
   return flipSign(magnitude, x.asBits());
 }

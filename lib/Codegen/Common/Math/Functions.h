@@ -44,7 +44,6 @@ Real exp(Real x);
 Real exp2(Real x);
 Real expm1(Real x);
 Real tanh(Real x);
-/// For f32 only.
 Real erf(Real x);
 /// Within half an ulp before its last rounding, so that it finds results that a lane holds exactly.
 Real expPrecisely(WideReal x);
