@@ -7,7 +7,9 @@ dependencies:
   - pip:
       - jax==0.10.2
       - transformers>=5,<6
+      - ml_dtypes
       - mpmath
+      - scipy
       - safetensors
       - tokenizers
       - huggingface_hub

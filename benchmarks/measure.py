@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workloads import WORKLOADS, Workload
+from workloads import Workload, find_workload
 
 Call = Callable[[], Any]
 
@@ -39,6 +39,7 @@ def with_downhaul(workload: Workload) -> Call:
 def with_torch(workload: Workload, compiled: bool = False) -> Call:
     import torch
 
+    assert workload.torch
     torch.set_grad_enabled(False)
     function = workload.torch(torch)
     arguments = [torch.tensor(array) for array in workload.arguments()]
@@ -56,7 +57,8 @@ def with_inductor(workload: Workload) -> Call:
 def with_jax(workload: Workload) -> Call:
     import jax
 
-    jax.config.update("jax_enable_x64", workload.dtype == np.float64)
+    assert workload.jax
+    jax.config.update("jax_enable_x64", workload.arguments()[0].dtype == np.float64)
     function = jax.jit(workload.jax(jax), donate_argnums=(0,) if workload.in_place else ())
     arguments = jax.block_until_ready([jax.numpy.array(array) for array in workload.arguments()])
 
@@ -94,7 +96,7 @@ def seconds_per_call(call: Call) -> float:
 
 
 def main(engine: str, name: str, result_file: str) -> None:
-    call = ENGINES[engine](next(workload for workload in WORKLOADS if workload.name == name))
+    call = ENGINES[engine](find_workload(name))
     Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
     before = resident_bytes("VmRSS")
     start = time.perf_counter()

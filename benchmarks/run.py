@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from measure import ENGINES
-from workloads import WORKLOADS, Workload
+from workloads import KERNELS, PROGRAMS, Workload, find_workload
 
 # By engine, then by quantity.
 Row = dict[str, dict[str, float]]
@@ -33,7 +33,8 @@ def measure(workload: Workload, engine: str) -> dict[str, float]:
         if process.returncode != 0:
             sys.exit(f"{workload.name} failed on {engine}:\n{process.stderr}")
         expected = workload.numpy(*workload.arguments())
-        tolerance = 100 * np.finfo(workload.dtype).eps * np.abs(expected).max()
+        epsilon = np.finfo(expected.dtype).eps if expected.dtype.kind == "f" else 0
+        tolerance = 100 * epsilon * np.abs(expected).max()
         np.testing.assert_allclose(
             np.load(result), expected, rtol=0, atol=tolerance, strict=True, err_msg=engine
         )
@@ -66,28 +67,33 @@ def print_table(
 
     print(f"\n{title}")
     for name, *cells in lines:
-        print(f"{name:<16}" + "".join(f"{cell:>12}" for cell in cells))
+        print(f"{name:<20}" + "".join(f"{cell:>12}" for cell in cells))
+
+
+def report(title: str, names: list[str], peers: list[str]) -> None:
+    rows: dict[str, Row] = {}
+    for name in names:
+        print(f"measuring {name}", file=sys.stderr)
+        workload = find_workload(name)
+        rows[name] = {engine: measure(workload, engine) for engine in ["downhaul", *peers]}
+    if rows:
+        print_table(f"{title}: run time", rows, "run", format_time)
+        print_table(f"{title}: first call, with empty caches", rows, "first_call", format_time)
+        print_table(f"{title}: peak memory to compile and run", rows, "memory", format_memory)
 
 
 def main() -> None:
-    names = [workload.name for workload in WORKLOADS]
+    kernels = [workload.name for workload in KERNELS]
+    names = [*kernels, *PROGRAMS]
     peers = [engine for engine in ENGINES if engine != "downhaul"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=names, default=names)
-    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    parser.add_argument("--peers", nargs="+", choices=peers, default=peers, help="for kernels")
     options = parser.parse_args()
 
-    rows: dict[str, Row] = {}
-    for workload in WORKLOADS:
-        if workload.name in options.workloads:
-            print(f"measuring {workload.name}", file=sys.stderr)
-            engines = ["downhaul", *options.peers]
-            rows[workload.name] = {engine: measure(workload, engine) for engine in engines}
-
-    print("\nEach ratio is the peer's figure over Downhaul's: above 1, Downhaul is ahead.")
-    print_table("Run time", rows, "run", format_time)
-    print_table("First call, with empty caches", rows, "first_call", format_time)
-    print_table("Peak memory added by compiling and running", rows, "memory", format_memory)
+    print("Each ratio is the peer's figure over Downhaul's: above 1, Downhaul is ahead.")
+    report("Kernels", [name for name in kernels if name in options.workloads], options.peers)
+    report("Programs", [name for name in PROGRAMS if name in options.workloads], ["numpy"])
 
 
 if __name__ == "__main__":

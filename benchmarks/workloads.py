@@ -1,11 +1,15 @@
-"""The programs that are measured, each written once for NumPy, PyTorch and JAX.
+"""What is measured: kernels for NumPy, PyTorch and JAX, and scientific programs for NumPy.
 
 Downhaul compiles the NumPy version as it stands. A peer gets its library's own function where it
 has one, since that is what its users would call.
 """
 
+import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,18 +20,21 @@ Function = Callable[..., Any]
 @dataclass(frozen=True)
 class Workload:
     name: str
-    shapes: tuple[tuple[int, ...], ...]
-    dtype: type[np.floating[Any]]
+    arguments: Callable[[], list[Any]]
     numpy: Function
     # Each takes the library's top module, so that no process imports another engine.
-    torch: Callable[[Any], Function]
-    jax: Callable[[Any], Function]
+    torch: Callable[[Any], Function] | None = None
+    jax: Callable[[Any], Function] | None = None
     # Whether the first argument is written. JAX may then reuse its memory.
     in_place: bool = False
 
-    def arguments(self) -> list[Any]:
+
+def uniform(dtype: type, *shapes: tuple[int, ...]) -> Callable[[], list[Any]]:
+    def arguments() -> list[Any]:
         generator = np.random.default_rng(0)
-        return [generator.uniform(-1, 1, shape).astype(self.dtype) for shape in self.shapes]
+        return [generator.uniform(-1, 1, shape).astype(dtype) for shape in shapes]
+
+    return arguments
 
 
 def bias_gelu(x: Any, bias: Any) -> Any:
@@ -97,49 +104,62 @@ def everywhere(function: Function) -> tuple[Function, Function, Function]:
     return function, lambda torch: function, lambda jax: function
 
 
-WORKLOADS = [
+KERNELS = [
     Workload(
         "bias+GELU",
-        ((1024, 3072), (3072,)),
-        np.float32,
+        uniform(np.float32, (1024, 3072), (3072,)),
         bias_gelu,
         lambda torch: lambda x, bias: torch.nn.functional.gelu(x + bias, approximate="tanh"),
         lambda jax: lambda x, bias: jax.nn.gelu(x + bias, approximate=True),
     ),
     Workload(
         "softmax",
-        ((2048, 1024),),
-        np.float32,
+        uniform(np.float32, (2048, 1024)),
         softmax,
         lambda torch: lambda x: torch.softmax(x, -1),
         lambda jax: lambda x: jax.nn.softmax(x),
     ),
     Workload(
         "layer norm",
-        ((2048, 768), (768,), (768,)),
-        np.float32,
+        uniform(np.float32, (2048, 768), (768,), (768,)),
         layer_norm,
         lambda torch: lambda x, gain, bias: torch.layer_norm(x, gain.shape, gain, bias, 1e-5),
         jax_layer_norm,
     ),
-    Workload("matmul", ((1024, 1024),) * 2, np.float32, *everywhere(matmul)),
+    Workload("matmul", uniform(np.float32, *[(1024, 1024)] * 2), *everywhere(matmul)),
     Workload(
         "attention",
-        ((1, 12, 512, 64),) * 3,
-        np.float32,
+        uniform(np.float32, *[(1, 12, 512, 64)] * 3),
         attention,
         lambda torch: lambda q, k, v: torch.nn.functional.scaled_dot_product_attention(q, k, v),
         jax_attention,
     ),
-    Workload("n-body", ((1024, 3), (1024,)), np.float64, *everywhere(nbody)),
+    Workload("n-body", uniform(np.float64, (1024, 3), (1024,)), *everywhere(nbody)),
     Workload(
         "heat stencil",
-        ((1024, 1024),),
-        np.float64,
+        uniform(np.float64, (1024, 1024)),
         heat,
         lambda torch: heat,
         lambda jax: heat_without_writes,
         in_place=True,
     ),
-    Workload("8 elements", ((8,), (8,)), np.float32, *everywhere(multiply_add)),
+    Workload("8 elements", uniform(np.float32, (8,), (8,)), *everywhere(multiply_add)),
 ]
+
+# The compiled function in each module of examples/science. Their only peer is NumPy.
+PROGRAMS = {
+    "black_scholes": "prices",
+    "cavity": "advance",
+    "conjugate_gradients": "solve",
+    "kmeans": "kmeans",
+    "mandelbrot": "escape_times",
+    "nbody": "leapfrog",
+}
+
+
+def find_workload(name: str) -> Workload:
+    if name not in PROGRAMS:
+        return next(workload for workload in KERNELS if workload.name == name)
+    sys.path.append(str(Path(__file__).parents[1] / "examples/science"))
+    module = import_module(name)
+    return Workload(name, module.arguments, inspect.unwrap(getattr(module, PROGRAMS[name])))

@@ -25,6 +25,14 @@ def test_demo_shows_each_stage_and_checks_its_result():
     assert "match NumPy's" in rest
 
 
+@pytest.mark.parametrize(
+    "script", sorted({path.name for path in EXAMPLES.glob("science/*.py")} - {"compare.py"})
+)
+def test_scientific_programs_match_numpy(script):
+    process = run(Path("science", script))
+    assert "matches NumPy" in process.stdout, process.stderr
+
+
 @pytest.fixture(scope="module")
 def small_gpt2(tmp_path_factory):
     """A random model in a folder, with weights large enough that its text depends on context."""

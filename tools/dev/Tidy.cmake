@@ -13,7 +13,8 @@ function(add_tidy_target)
       set(object ${binary_dir}/CMakeFiles/${target}.dir/${relative}.o)
       add_custom_command(
         OUTPUT ${object}.tidy
-        COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} ${source}
+        COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR}
+                --extra-arg=-isystem${LLVM_INCLUDE_DIR} ${source}
         COMMAND ${CMAKE_COMMAND} -E touch ${object}.tidy
         DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
         COMMENT "clang-tidy ${relative}")
