@@ -36,7 +36,7 @@ class _OneElement(bytearray):
 
 def with_placeholders(value: Any, nesting: int = 0) -> Any:
     """A nest of tuples, lists and dicts, with an array in place of each spec."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is ArraySpec:
         memory = _OneElement(value.dtype.itemsize)
         return np.ndarray(value.shape, value.dtype, memory, strides=(0,) * len(value.shape))

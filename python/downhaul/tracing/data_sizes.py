@@ -1,12 +1,17 @@
 """Sizes that depend on the contents of arrays. No guard can see them, so compiled code checks."""
 
+from collections.abc import Callable
 from typing import Any
 
-from downhaul.tracing import primitives
+from downhaul.tracing import primitives, views
+from downhaul.tracing.layout import inverse
 from downhaul.tracing.size_values import index_value
-from downhaul.tracing.symbolic import Size, Symbol, SymbolicSize
+from downhaul.tracing.sizes import Shape, is_one
+from downhaul.tracing.symbolic import Size, Symbol, SymbolicSize, depends_on_data, same
 from downhaul.tracing.tensor import Tensor, compare, size_tensor
 from downhaul.tracing.trace import current_trace
+
+_MISMATCH = "cannot broadcast size {} to size {}"
 
 
 def data_size(number: Any) -> Size:
@@ -21,17 +26,57 @@ def data_size(number: Any) -> Size:
 
 def require_equal(a: Size, b: Size) -> None:
     message = "sizes that depend on data must be equal here, but are {} and {}"
-    _require("eq", a, b, message)
+    _require(message, a, b, lambda x, y: compare("eq", x, y))
 
 
 def require_some(size: Size) -> None:
-    _require("ne", size, 0, "this needs at least one element, but the data gives none")
+    message = "this needs at least one element, but the data gives none"
+    _require(message, size, 0, lambda x, y: x > y)
 
 
-def _require(predicate: str, a: Size, b: Size, message: str) -> None:
-    memo, key = current_trace().builder.memo, (predicate, index_value(a), index_value(b))
+def require_stretches(size: Size, target: Size) -> None:
+    if not same(size, target):
+        _require(_MISMATCH, size, target, lambda x, y: compare("eq", x, y) | compare("eq", x, 1))
+
+
+def common_size(a: Size, b: Size) -> Size:
+    """The size to which two broadcast, of which at least one depends on data."""
+    a, b = (a, b) if depends_on_data(a) else (b, a)
+    if same(a, b):
+        return a
+    if not depends_on_data(b):
+        if b == 1:
+            return a
+        require_stretches(a, b)
+        return b
+    memo, key = current_trace().builder.memo, frozenset(map(index_value, (a, b)))
+    if key not in memo:
+        x, y = (size.number() for size in (a, b) if isinstance(size, SymbolicSize))
+        memo[key] = data_size(x + (x == 1) * (y - x))
+        require_stretches(b, memo[key])
+    size: Size = memo[key]
+    return size
+
+
+def stretched(x: Tensor, shape: Shape) -> Tensor:
+    """Readies a tensor for `dh.broadcast`, which stretches only a static 1."""
+    for axis, target in enumerate(shape[len(shape) - x.ndim :]):
+        size = x.shape[axis]
+        if same(size, target) or (type(size) is int and (size == 1 or depends_on_data(target))):
+            continue
+        if depends_on_data(size, target):
+            # A gather clamps its indices, so repeats an only element.
+            order = [axis, *range(axis), *range(axis + 1, x.ndim)]
+            rows = primitives.gather(primitives.transpose(x, order), [primitives.iota(target)])
+            x = primitives.transpose(rows, inverse(order))
+        elif is_one(size) or size != target:
+            x = views.reshape((*x.shape[:axis], 1, *x.shape[axis + 1 :])).of_tensor(x)
+    return x
+
+
+def _require(message: str, a: Size, b: Size, holds: Callable[[Tensor, Tensor], Tensor]) -> None:
+    memo, key = current_trace().builder.memo, (message, index_value(a), index_value(b))
     if key not in memo:
         memo[key] = True
         sides = size_tensor(a), size_tensor(b)
-        values = sides[: message.count("{}")]
-        primitives.check(compare(predicate, *sides), ValueError, message, *values)
+        primitives.check(holds(*sides), ValueError, message, *sides[: message.count("{}")])

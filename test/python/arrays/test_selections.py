@@ -1,5 +1,7 @@
 """Sizes that depend on data. `selections.txt` compares each function with eager."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from eager import assert_matches_eager
@@ -33,6 +35,21 @@ def test_large_selections(dynamic):
         )
 
 
+def test_a_selection_of_one_element_broadcasts():
+    def f(x, first, second):
+        total = x[first] + x[second] * np.ones((2, 1))
+        return total, np.where(x[first] > 1, x[second], 0)
+
+    compiled = dh.jit(f)
+    for first, second in product(MASKS, repeat=2):
+        arguments = np.arange(4), np.array(first, bool), np.array(second, bool)
+        if sum(first) == sum(second) or 1 in (sum(first), sum(second)):
+            assert_matches_eager(f, lambda given=arguments: given, compiled)
+        else:
+            with pytest.raises(ValueError, match="cannot broadcast"):
+                compiled(*arguments)
+
+
 def test_the_mean_of_nothing_is_nan():
     mean = dh.jit(lambda x: x[x > 0].mean())
     assert np.isnan(mean(-np.ones(3)))
@@ -42,12 +59,12 @@ def test_the_mean_of_nothing_is_nan():
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (lambda x: x[x > 0] + x[x < 0], ValueError, "must be equal here, but are [23] and [23]"),
+        (lambda x: x[x > 0] + x[x < 0], ValueError, "cannot broadcast size 3 to size 2"),
         (lambda x: x[x > 0] @ np.ones(3), ValueError, "must be equal here"),
         (lambda x: x[x > 5].max(), ValueError, "at least one element"),
         (lambda x: x[x > 5].argmin(), ValueError, "at least one element"),
         (lambda x: x[x > 0][2], IndexError, "index 2 is out of bounds for axis 0 with size 2"),
-        (lambda x: x.__setitem__(x > 0, np.ones(3)), ValueError, "must be equal here"),
+        (lambda x: x.__setitem__(x > 0, np.ones(3)), ValueError, "cannot broadcast size 3"),
         (lambda x: np.zeros(x.min()), ValueError, "negative dimensions"),
         (lambda x: np.repeat(x, x), ValueError, "negative"),
         (lambda x: np.repeat(x, abs(x) * 0 + 2**62), ValueError, "too big"),
