@@ -41,6 +41,25 @@ PyObject *wrapBlock(void *block, PyArray_Descr *dtype, int rank, const int64_t *
   return array;
 }
 
+/// Copies a Python number or a NumPy scalar into two words. Gives the bytes of each of its parts if
+/// it is complex, and otherwise 0.
+int copyScalar(PyObject *value, int64_t *words) {
+  if (PyFloat_Check(value)) {
+    words[0] = llvm::bit_cast<int64_t>(PyFloat_AS_DOUBLE(value));
+  } else if (PyLong_Check(value)) {
+    words[0] = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(value));
+  } else if (PyComplex_Check(value)) {
+    Py_complex number = reinterpret_cast<PyComplexObject *>(value)->cval;
+    words[0] = llvm::bit_cast<int64_t>(number.real);
+    words[1] = llvm::bit_cast<int64_t>(number.imag);
+    return sizeof(double);
+  } else {
+    PyArray_ScalarAsCtype(value, words);
+    return PyArray_IsScalar(value, CFloat) ? sizeof(float) : 0;
+  }
+  return 0;
+}
+
 void raiseFailure(const DhCall &call, PyObject *owner) {
   PyObject *error =
       PyObject_CallMethod(owner, "_failure", "yyy(lll)", call.error, call.message, call.location,
@@ -85,10 +104,11 @@ bool Entry::invoke(Machine &machine, PyObject *owner) const {
   size_t wordCount = 0;
   for (const Input &input : inputs) {
     PyObject *value = machine.slots[input.slot];
-    wordCount += PyArray_Check(value) ? 2 * PyArray_NDIM(asArray(value)) : 1;
+    wordCount += PyArray_Check(value) ? 2 * PyArray_NDIM(asArray(value)) : 2;
   }
+  // The axis of a complex result's parts takes a word too.
   for (const Result &result : results)
-    wordCount += result.shape.size();
+    wordCount += result.shape.size() + 1;
   llvm::SmallVector<int64_t, 128> words;
   words.resize_for_overwrite(wordCount);
   int64_t *next = words.data();
@@ -98,32 +118,33 @@ bool Entry::invoke(Machine &machine, PyObject *owner) const {
   for (const Input &input : inputs) {
     PyObject *value = machine.slots[input.slot];
     if (!PyArray_Check(value)) {
-      if (PyFloat_Check(value))
-        *next = llvm::bit_cast<int64_t>(PyFloat_AS_DOUBLE(value));
-      else if (PyLong_Check(value))
-        *next = PyLong_AsLongLong(value);
-      else
-        PyArray_ScalarAsCtype(value, next);
-      arrays.push_back({next++, nullptr, nullptr});
+      arrays.push_back({next, nullptr, nullptr});
+      if (int partBytes = copyScalar(value, next))
+        arrays.push_back({reinterpret_cast<char *>(next) + partBytes, nullptr, nullptr});
+      next += 2;
       continue;
     }
     PyArrayObject *array = asArray(value);
     int rank = PyArray_NDIM(array);
-    int shift = llvm::countr_zero<uint64_t>(PyArray_ITEMSIZE(array));
+    bool isComplex = PyArray_ISCOMPLEX(array);
+    int shift = llvm::countr_zero<uint64_t>(PyArray_ITEMSIZE(array)) - (isComplex ? 1 : 0);
     for (int axis = 0; axis < rank; ++axis) {
       next[axis] = PyArray_DIM(array, axis);
       next[rank + axis] = PyArray_STRIDE(array, axis) >> shift;
     }
-    arrays.push_back({PyArray_BYTES(array) + input.byteOffset, next, next + rank});
+    char *data = PyArray_BYTES(array) + input.byteOffset;
+    arrays.push_back({data, next, next + rank});
+    if (isComplex)
+      arrays.push_back({data + (1 << shift), next, next + rank});
     next += 2 * rank;
   }
   for (const Result &result : results) {
     arrays.push_back({nullptr, next, nullptr});
-    next = llvm::copy(result.shape, next);
+    next = llvm::copy(result.shape, next) + 1;
   }
 
   DhCall call{};
-  DhArray *blocks = arrays.data() + inputs.size();
+  DhArray *blocks = arrays.end() - results.size();
   PyThreadState *released = releasesGil ? PyEval_SaveThread() : nullptr;
   int32_t status = code->entry(&call, arrays.data(), blocks);
   if (released)

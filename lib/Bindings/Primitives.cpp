@@ -94,7 +94,7 @@ PyObject *distinct(PyObject *, PyObject *const *objects, Py_ssize_t count) {
   return PyBool_FromLong(seen.size() == count);
 }
 
-/// view(base, (byte offset, shape, byte strides, writeable))
+/// view(base, (byte offset, shape, byte strides, writeable, dtype))
 PyObject *view(PyObject *, PyObject *const *arguments, Py_ssize_t) {
   PyArrayObject *base = asArray(arguments[0]);
   auto field = [&](int index) { return PyTuple_GET_ITEM(arguments[1], index); };
@@ -103,10 +103,10 @@ PyObject *view(PyObject *, PyObject *const *arguments, Py_ssize_t) {
     shape.push_back(PyLong_AsSsize_t(PyTuple_GET_ITEM(field(1), axis)));
     strides.push_back(PyLong_AsSsize_t(PyTuple_GET_ITEM(field(2), axis)));
   }
-  Py_INCREF(PyArray_DESCR(base));
+  auto *dtype = reinterpret_cast<PyArray_Descr *>(Py_NewRef(field(4)));
   nb::object array = nb::steal(
-      PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(base), shape.size(), shape.data(),
-                           strides.data(), PyArray_BYTES(base) + PyLong_AsSsize_t(field(0)),
+      PyArray_NewFromDescr(&PyArray_Type, dtype, shape.size(), shape.data(), strides.data(),
+                           PyArray_BYTES(base) + PyLong_AsSsize_t(field(0)),
                            field(3) == Py_True ? NPY_ARRAY_WRITEABLE : 0, nullptr));
   if (!array || PyArray_SetBaseObject(asArray(array.ptr()), Py_NewRef(arguments[0])) < 0)
     return nullptr;

@@ -44,6 +44,10 @@ bool equalityIsExact(PyObject *value) {
 
 uint64_t bitsOf(PyObject *real) { return llvm::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(real)); }
 
+std::array<uint64_t, 2> bitsOfParts(PyObject *complex) {
+  return llvm::bit_cast<std::array<uint64_t, 2>>(PyComplex_AsCComplex(complex));
+}
+
 bool sameValue(PyObject *left, PyObject *right) {
   if (left == right)
     return true;
@@ -53,6 +57,8 @@ bool sameValue(PyObject *left, PyObject *right) {
     return PyObject_RichCompareBool(left, right, Py_EQ) == 1;
   if (PyFloat_CheckExact(left))
     return bitsOf(left) == bitsOf(right);
+  if (PyComplex_CheckExact(left))
+    return bitsOfParts(left) == bitsOfParts(right);
   return PyTuple_CheckExact(left) && llvm::equal(itemsOf(left), itemsOf(right), sameValue);
 }
 
@@ -69,6 +75,8 @@ size_t hashValue(PyObject *value) {
     return PyObject_Hash(value);
   if (PyFloat_CheckExact(value))
     return bitsOf(value);
+  if (PyComplex_CheckExact(value))
+    return llvm::hash_combine(bitsOfParts(value)[0], bitsOfParts(value)[1]);
   if (PyTuple_CheckExact(value))
     return hashItems(0, itemsOf(value));
   return reinterpret_cast<uintptr_t>(value);

@@ -60,6 +60,20 @@ void DhDialect::initialize() {
       >();
 }
 
+bool dh::isElementType(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return integer.isSignlessInteger(1) ||
+           (!integer.isSigned() && llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
+  if (auto complex = dyn_cast<ComplexType>(type))
+    return isa<Float32Type, Float64Type>(complex.getElementType());
+  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+unsigned dh::bitWidthOf(Type element) {
+  auto complex = dyn_cast<ComplexType>(element);
+  return complex ? 2 * bitWidthOf(complex.getElementType()) : element.getIntOrFloatBitWidth();
+}
+
 Operation *DhDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,
                                           Location loc) {
   if (type.isIndex())
@@ -85,8 +99,8 @@ Type ArrayType::parse(AsmParser &parser) {
   Type element;
   if (parser.parseType(element) || parser.parseGreater())
     return {};
-  if (!element.isIntOrFloat()) {
-    parser.emitError(loc) << "an array holds integers or floats, not " << element;
+  if (!llvm::isa<IntegerType, FloatType, ComplexType>(element)) {
+    parser.emitError(loc) << "an array holds numbers, not " << element;
     return {};
   }
   if (ranked)

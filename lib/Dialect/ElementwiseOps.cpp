@@ -43,7 +43,7 @@ static OpFoldResult foldArithmetic(Op op, typename Op::FoldAdaptor constants, do
 
   auto lhs = dyn_cast_if_present<SplatElementsAttr>(constants.getLhs());
   auto rhs = dyn_cast_if_present<SplatElementsAttr>(constants.getRhs());
-  if (!lhs || !rhs || lhs.getType() != op.getType())
+  if (!lhs || !rhs || lhs.getType() != op.getType() || isa<ComplexType>(lhs.getElementType()))
     return {};
   if constexpr (std::is_invocable_v<Compute, APInt, APInt>)
     if (isa<IntegerType>(lhs.getElementType()))
@@ -80,7 +80,7 @@ OpFoldResult NegOp::fold(FoldAdaptor constants) {
   if (auto inner = getInput().getDefiningOp<NegOp>())
     return foldTo(*this, inner.getInput());
   auto splat = dyn_cast_if_present<SplatElementsAttr>(constants.getInput());
-  if (!splat || splat.getType() != getType())
+  if (!splat || splat.getType() != getType() || isa<ComplexType>(splat.getElementType()))
     return {};
   if (isa<IntegerType>(splat.getElementType()))
     return DenseElementsAttr::get(splat.getType(), -splat.getSplatValue<APInt>());
@@ -130,24 +130,17 @@ OpFoldResult SelectOp::fold(FoldAdaptor) {
 
 LogicalResult ConvertOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
                                           SmallVectorImpl<Type> &types) {
-  return Inference(loc, getOperationName(), types)
-      .yield(typeOf(op.getInput()).clone(op.getDtype()));
+  Inference infer(loc, getOperationName(), types);
+  ShapedType input = typeOf(op.getInput());
+  if (isa<ComplexType>(input.getElementType()) != isa<ComplexType>(op.getDtype()))
+    return infer.fail("cannot convert ", Type(input), " to ", op.getDtype(),
+                      ": only one is complex");
+  return infer.yield(input.clone(op.getDtype()));
 }
 
-static Attribute convertElement(const APInt &value, Type type) {
-  bool isSigned = value.getBitWidth() > 1;
-  if (auto real = dyn_cast<FloatType>(type)) {
-    APFloat result(real.getFloatSemantics());
-    result.convertFromAPInt(value, isSigned, APFloat::rmNearestTiesToEven);
-    return FloatAttr::get(type, result);
-  }
-  unsigned width = type.getIntOrFloatBitWidth();
-  if (width == 1)
-    return BoolAttr::get(type.getContext(), !value.isZero());
-  return IntegerAttr::get(type, isSigned ? value.sextOrTrunc(width) : value.zext(width));
-}
-
-static Attribute convertElement(APFloat value, Type type) {
+/// Null if the float does not fit the integer type, which is left to the back end.
+static Attribute convertElement(FloatAttr element, Type type) {
+  APFloat value = element.getValue();
   bool ignored = false;
   if (auto real = dyn_cast<FloatType>(type)) {
     value.convert(real.getFloatSemantics(), APFloat::rmNearestTiesToEven, &ignored);
@@ -156,10 +149,26 @@ static Attribute convertElement(APFloat value, Type type) {
   unsigned width = type.getIntOrFloatBitWidth();
   if (width == 1)
     return BoolAttr::get(type.getContext(), !value.isZero());
-  APSInt result(width, /*isUnsigned=*/false);
-  if (value.convertToInteger(result, APFloat::rmTowardZero, &ignored) == APFloat::opInvalidOp)
+  APSInt result(width, type.isUnsignedInteger());
+  if (value.convertToInteger(result, APFloat::rmTowardZero, &ignored) != APFloat::opInvalidOp)
+    return IntegerAttr::get(type, result);
+  if (type.isSignlessInteger() && width >= 32)
     return IntegerAttr::get(type, APInt::getSignedMinValue(width));
-  return IntegerAttr::get(type, result);
+  return {};
+}
+
+static Attribute convertElement(IntegerAttr element, Type type) {
+  APInt value = element.getValue();
+  bool isSigned = value.getBitWidth() > 1 && !element.getType().isUnsignedInteger();
+  if (auto real = dyn_cast<FloatType>(type)) {
+    APFloat result(real.getFloatSemantics());
+    result.convertFromAPInt(value, isSigned, APFloat::rmNearestTiesToEven);
+    return FloatAttr::get(type, result);
+  }
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (width == 1)
+    return BoolAttr::get(type.getContext(), !value.isZero());
+  return IntegerAttr::get(type, isSigned ? value.sextOrTrunc(width) : value.zextOrTrunc(width));
 }
 
 // A conversion to the same type does nothing, and one of a small literal is a literal.
@@ -168,15 +177,66 @@ OpFoldResult ConvertOp::fold(FoldAdaptor constants) {
   if (getInput().getType() == getType())
     return getInput();
   auto literal = dyn_cast_if_present<DenseIntOrFPElementsAttr>(constants.getInput());
-  if (!literal || !getType().hasStaticShape())
+  if (!literal || !getType().hasStaticShape() || isa<ComplexType>(getDtype()))
     return {};
   int64_t count = literal.isSplat() ? 1 : literal.getNumElements();
   if (count > kMaxFoldedElements || literal.empty())
     return {};
   SmallVector<Attribute> converted;
-  for (int64_t index = 0; index < count; ++index)
-    converted.push_back(isa<FloatType>(literal.getElementType())
-                            ? convertElement(literal.getValues<APFloat>()[index], getDtype())
-                            : convertElement(literal.getValues<APInt>()[index], getDtype()));
+  for (int64_t index = 0; index < count; ++index) {
+    Attribute element = literal.getValues<Attribute>()[index];
+    converted.push_back(isa<FloatAttr>(element)
+                            ? convertElement(cast<FloatAttr>(element), getDtype())
+                            : convertElement(cast<IntegerAttr>(element), getDtype()));
+    if (!converted.back())
+      return {};
+  }
   return DenseElementsAttr::get(getType(), converted);
+}
+
+LogicalResult BitcastOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
+                                          SmallVectorImpl<Type> &types) {
+  Inference infer(loc, getOperationName(), types);
+  ShapedType input = typeOf(op.getInput());
+  if (bitWidthOf(input.getElementType()) != bitWidthOf(op.getDtype()))
+    return infer.fail("cannot read ", Type(input), " as ", op.getDtype(), ": their widths differ");
+  return infer.yield(input.clone(op.getDtype()));
+}
+
+LogicalResult ComplexOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
+                                          SmallVectorImpl<Type> &types) {
+  if (failed(inferUniformType(loc, getOperationName(), op.getOperands(), types)))
+    return failure();
+  auto parts = cast<ShapedType>(types.pop_back_val());
+  return Inference(loc, getOperationName(), types)
+      .yield(parts.clone(ComplexType::get(parts.getElementType())));
+}
+
+static LogicalResult inferPart(Inference infer, Value source) {
+  auto complex = dyn_cast<ComplexType>(typeOf(source).getElementType());
+  if (!complex)
+    return infer.fail("needs complex elements, not ", source.getType());
+  return infer.yield(typeOf(source).clone(complex.getElementType()));
+}
+
+LogicalResult RealOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
+                                       SmallVectorImpl<Type> &types) {
+  return inferPart({loc, getOperationName(), types}, op.getSource());
+}
+
+LogicalResult ImagOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
+                                       SmallVectorImpl<Type> &types) {
+  return inferPart({loc, getOperationName(), types}, op.getSource());
+}
+
+FailureOr<Value> RealOp::buildUpdatedSource(OpBuilder &builder, Location loc, Value source,
+                                            Value updated) {
+  Value kept = builder.create<ImagOp>(loc, source);
+  return builder.create<ComplexOp>(loc, source.getType(), updated, kept).getResult();
+}
+
+FailureOr<Value> ImagOp::buildUpdatedSource(OpBuilder &builder, Location loc, Value source,
+                                            Value updated) {
+  Value kept = builder.create<RealOp>(loc, source);
+  return builder.create<ComplexOp>(loc, source.getType(), kept, updated).getResult();
 }

@@ -12,14 +12,14 @@ static std::string findExcess(Type type) {
   if (auto array = dyn_cast<ArrayType>(type))
     type = array.getContents();
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
+  if (!tensor || !isElementType(tensor.getElementType()))
     return {};
   if (tensor.getEncoding())
     return "has an encoding";
   if (tensor.getRank() > kMaxRank)
     return "has more than " + std::to_string(kMaxRank) + " axes";
   // Empty axes are left out, so that strides fit too.
-  int64_t bytes = llvm::divideCeil(tensor.getElementTypeBitWidth(), 8);
+  int64_t bytes = llvm::divideCeil(bitWidthOf(tensor.getElementType()), 8);
   for (int64_t size : tensor.getShape())
     if (size > 0 && llvm::MulOverflow(bytes, size, bytes))
       return "is too large to address";
@@ -161,6 +161,8 @@ LogicalResult Inference::checkSameElements(ShapedType lhs, ShapedType rhs) const
 LogicalResult Inference::checkCombiner(Combiner combiner, ShapedType type) const {
   if (type.getElementType().isInteger(1) && combiner != Combiner::max && combiner != Combiner::min)
     return fail("combines ", Type(type), " only with max or min");
+  if (isa<ComplexType>(type.getElementType()) && combiner != Combiner::add)
+    return fail("combines ", Type(type), " only with add");
   return success();
 }
 

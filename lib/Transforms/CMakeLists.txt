@@ -4,4 +4,6 @@ target_sources(DownhaulCompiler PRIVATE
   InferShapes.cpp
   Inline.cpp
   Pipeline.cpp
-  Versions.cpp)
+  SplitComplex.cpp
+  Versions.cpp
+  WidenHalves.cpp)

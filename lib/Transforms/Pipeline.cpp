@@ -12,6 +12,8 @@ void buildGraphPipeline(OpPassManager &modulePm) {
   modulePm.addPass(createInferShapesPass());
   modulePm.addPass(createFunctionalizePass());
   modulePm.addPass(createInlinePass());
+  modulePm.addPass(createSplitComplexPass());
+  modulePm.addPass(createWidenHalvesPass());
   // Folds compare dynamic sizes by identity, so equal ones must be one value by then.
   modulePm.addPass(createCsePass());
   GreedyRewriteConfig folding;

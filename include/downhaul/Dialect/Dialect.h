@@ -25,6 +25,12 @@ inline constexpr StringLiteral kTiedAttr = "dh.tied";
 /// On a result: it is a view of an argument or another result, which the caller makes.
 inline constexpr StringLiteral kViewAttr = "dh.view";
 
+/// Whether tensors and arrays may hold `type`. A signless integer wider than one bit is signed.
+bool isElementType(Type type);
+
+/// The bits that an element has, which for a complex number are those of both parts.
+unsigned bitWidthOf(Type element);
+
 /// Marks ops whose result element depends only on the operands' elements at the same position.
 template <typename ConcreteType>
 class Pointwise : public OpTrait::TraitBase<ConcreteType, Pointwise> {};
@@ -44,6 +50,9 @@ struct BoundedTypes : public OpTrait::TraitBase<ConcreteType, BoundedTypes> {
 };
 
 LogicalResult verifyRegionOp(Operation *op);
+
+/// The tensor types that a loop's carried operands hold on entry.
+SmallVector<Type> getCarriedTypes(Operation *loop);
 
 /// The type that says all that either does, or null if they contradict each other.
 Type meet(Type lhs, Type rhs);

@@ -44,17 +44,28 @@ def Dh_ArrayType : TypeDef<Dh_Dialect, "Array", [ShapedTypeInterface]> {
   }];
 }
 
-def Dh_Element : AnyTypeOf<[I1, I32, I64, F32, F64]>;
+// The element types that also meet a condition.
+class Dh_Elements<string summary, list<Pred> conditions = []>
+    : Type<And<!listconcat([CPred<"::mlir::dh::isElementType($_self)">], conditions)>, summary>;
+
+defvar Dh_NotBool = Neg<I1.predicate>;
+defvar Dh_NotComplex = Neg<AnyComplex.predicate>;
+
+def Dh_Element : Dh_Elements<"bool, integer, float or complex">;
+def Dh_RealElement : Dh_Elements<"bool, integer or float", [Dh_NotComplex]>;
+def Dh_ComplexElement : Dh_Elements<"complex", [AnyComplex.predicate]>;
 def Dh_ElementAttr : TypeAttrOf<Dh_Element>;
 
-def Dh_Tensor : TensorOf<[I1, I32, I64, F32, F64]>;
+def Dh_Tensor : TensorOf<[Dh_Element]>;
+def Dh_RealTensor : TensorOf<[Dh_RealElement]>;
 def Dh_BoolTensor : TensorOf<[I1]>;
 def Dh_IndexTensor : TensorOf<[I64]>;
-def Dh_IntTensor : TensorOf<[I32, I64]>;
-def Dh_BitsTensor : TensorOf<[I1, I32, I64]>;
-def Dh_FloatTensor : TensorOf<[F32, F64]>;
-def Dh_NumberTensor : TensorOf<[I32, I64, F32, F64]>;
-def Dh_Array : ShapedContainerType<[I1, I32, I64, F32, F64], Dh_ArrayType.predicate, "array",
+def Dh_IntTensor : TensorOf<[Dh_Elements<"integer", [AnyInteger.predicate, Dh_NotBool]>]>;
+def Dh_BitsTensor : TensorOf<[Dh_Elements<"bool or integer", [AnyInteger.predicate]>]>;
+def Dh_FloatTensor : TensorOf<[Dh_Elements<"float", [AnyFloat.predicate]>]>;
+def Dh_NumberTensor : TensorOf<[Dh_Elements<"integer or float", [Dh_NotBool, Dh_NotComplex]>]>;
+def Dh_SummandTensor : TensorOf<[Dh_Elements<"integer, float or complex", [Dh_NotBool]>]>;
+def Dh_Array : ShapedContainerType<[Dh_Element], Dh_ArrayType.predicate, "array",
                                    "::mlir::dh::ArrayType">;
 def Dh_TensorOrArray : AnyTypeOf<[Dh_Tensor, Dh_Array], "tensor or array", "::mlir::ShapedType">;
 

@@ -34,4 +34,12 @@ def InlinePass : Dh_GraphPass<"dh-inline"> {
   let summary = "Replace each composite by its body";
 }
 
+def SplitComplexPass : Dh_GraphPass<"dh-split-complex"> {
+  let summary = "Replace each complex tensor by one of real parts and one of imaginary parts";
+}
+
+def WidenHalvesPass : Dh_GraphPass<"dh-widen-halves"> {
+  let summary = "Accumulate reductions and products of 16-bit floats in 32 bits";
+}
+
 #endif // DOWNHAUL_TRANSFORMS_PASSES_TD

@@ -99,13 +99,23 @@ void Emitter::loop(Int begin, Int end, Int step, function_ref<void(Int)> body) {
   });
 }
 
-void Emitter::stride(Int begin, Int end, function_ref<Int(Int)> body) {
-  auto op = create<scf::WhileOp>(getI64Type(), valueOf(begin));
+Values Emitter::loopWhile(ValueRange initial, function_ref<Value(ValueRange)> test,
+                          function_ref<Values(ValueRange)> body) {
+  auto op = create<scf::WhileOp>(initial.getTypes(), initial);
   InsertionGuard guard(*this);
-  Value tested = createBlock(&op.getBefore(), {}, getI64Type(), getLoc())->getArgument(0);
-  create<scf::ConditionOp>(compare(CmpIPredicate::slt, {*this, tested}, end), tested);
-  Int position(*this, createBlock(&op.getAfter(), {}, getI64Type(), getLoc())->getArgument(0));
-  create<scf::YieldOp>(valueOf(position + body(position)));
+  SmallVector<Location> locations(initial.size(), getLoc());
+  ValueRange tested = createBlock(&op.getBefore(), {}, initial, locations)->getArguments();
+  create<scf::ConditionOp>(test(tested), tested);
+  create<scf::YieldOp>(body(createBlock(&op.getAfter(), {}, initial, locations)->getArguments()));
+  return op.getResults();
+}
+
+void Emitter::stride(Int begin, Int end, function_ref<Int(Int)> body) {
+  auto position = [&](ValueRange state) { return Int(*this, state.front()); };
+  loopWhile(
+      valueOf(begin),
+      [&](ValueRange state) { return compare(CmpIPredicate::slt, position(state), end); },
+      [&](ValueRange state) { return Values{valueOf(position(state) + body(position(state)))}; });
 }
 
 void Emitter::when(Value condition, function_ref<void()> then, function_ref<void()> otherwise) {
@@ -159,6 +169,14 @@ Value Emitter::pickLanes(Value vector, int64_t first, int64_t count, int64_t ste
   for (int64_t lane = 0; lane < count; ++lane)
     picked.push_back(first + lane * step);
   return create<vector::ShuffleOp>(vector, vector, picked);
+}
+
+Value Emitter::interleave(Value even, Value odd) {
+  int64_t count = cast<VectorType>(even.getType()).getDimSize(0);
+  SmallVector<int64_t> picked;
+  for (int64_t lane = 0; lane < count; ++lane)
+    picked.append({lane, count + lane});
+  return create<vector::ShuffleOp>(even, odd, picked);
 }
 
 Type Emitter::storageType(Type type) {

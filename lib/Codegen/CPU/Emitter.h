@@ -68,6 +68,8 @@ public:
   Values loop(Int begin, Int end, Int step, ValueRange initial,
               function_ref<Values(Int, ValueRange)> body);
   void loop(Int begin, Int end, Int step, function_ref<void(Int)> body);
+  Values loopWhile(ValueRange initial, function_ref<Value(ValueRange)> test,
+                   function_ref<Values(ValueRange)> body);
   /// A loop whose body says how far to step.
   void stride(Int begin, Int end, function_ref<Int(Int)> body);
   void when(Value condition, function_ref<void()> then, function_ref<void()> otherwise = nullptr);
@@ -82,6 +84,8 @@ public:
   Value steps(Int step, int64_t lanes);
   /// `count` lanes of a vector, `step` apart from `first`.
   Value pickLanes(Value vector, int64_t first, int64_t count, int64_t step = 1);
+  /// The lanes of two vectors in turn.
+  Value interleave(Value even, Value odd);
 
   // Memory. Offsets and strides count elements, and a bool takes a byte.
   Value advance(Value pointer, Type element, Int offset);

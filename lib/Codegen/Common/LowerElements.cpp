@@ -27,8 +27,9 @@ static const Expr *expandPower(ExprPool &pool, const Expr *base, const Expr *exp
   if (exponent->kind != Expr::Constant)
     return nullptr;
   auto real = dyn_cast<FloatAttr>(exponent->attribute);
+  // The highest unsigned exponents read as negative, and so are not expanded either.
   double power = real ? real.getValueAsDouble()
-                      : static_cast<double>(cast<IntegerAttr>(exponent->attribute).getInt());
+                      : cast<IntegerAttr>(exponent->attribute).getValue().signedRoundToDouble();
   double halves = 2 * std::abs(power);
   if (halves != std::floor(halves) || halves > 2 * kLargestExpandedPower || (!real && power < 0))
     return nullptr;
@@ -88,13 +89,13 @@ LazyTensor Lowering::lowerPointwise(Operation *op) {
   if (isa<ConvertOp>(op) && operands[0]->kind == Expr::Index && type.isInteger(32))
     return {shape, pool.index(type, operands[0]->layout)};
 
-  if (isa<PowOp>(op))
+  if (isa<PowOp>(op) && !type.isF16() && !type.isBF16())
     if (const Expr *expanded = expandPower(pool, operands[0], operands[1]))
       return {shape, expanded, expanded == operands[0] && tensors.at(op->getOperand(0)).repeats};
 
   // Only a product that nothing else sees is fused, and here rather than in each kernel. Every
   // copy of a formula then rounds alike, on which `x - max(x)` and `x == max(x)` rely.
-  if (isa<AddOp>(op) && isa<FloatType>(type)) {
+  if (isa<AddOp>(op) && isa<Float32Type, Float64Type>(type)) {
     for (unsigned side : {0, 1}) {
       Value operand = op->getOperand(side);
       const Expr *product = operands[side];

@@ -1,46 +1,12 @@
 #include "ScalarFunctions.h"
+#include "ScalarCall.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringMap.h"
 
 using namespace mlir;
 using namespace mlir::dh;
-using FloatTest = arith::CmpFPredicate;
-using IntTest = arith::CmpIPredicate;
 
 namespace {
-
-/// One application of a scalar function.
-struct Call {
-  ImplicitLocOpBuilder &builder;
-  Attribute parameter;
-  Type resultType;
-  ValueRange operands;
-
-  Value x() const { return operands[0]; }
-  Value y() const { return operands[1]; }
-  Type type() const { return getElementTypeOrSelf(x()); }
-  bool isFloat() const { return isa<FloatType>(type()); }
-  bool isBool() const { return type().isInteger(1); }
-
-  template <typename Op, typename... Arguments>
-  Value op(Arguments... arguments) const {
-    return builder.create<Op>(arguments...);
-  }
-  Value constant(TypedAttr value) const { return op<arith::ConstantOp>(value); }
-  Value integer(int64_t value) const { return constant(IntegerAttr::get(type(), value)); }
-  Value real(double value) const { return constant(FloatAttr::get(type(), value)); }
-  Value test(FloatTest test, Value a, Value b) const { return op<arith::CmpFOp>(test, a, b); }
-  Value test(IntTest test, Value a, Value b) const { return op<arith::CmpIOp>(test, a, b); }
-  Value select(Value test, Value a, Value b) const { return op<arith::SelectOp>(test, a, b); }
-};
-
-template <typename Op>
-Value plain(const Call &call) {
-  return call.builder.create<Op>(call.resultType, call.operands);
-}
 
 template <typename FloatOp, typename IntOp>
 Value byType(const Call &call) {
@@ -53,10 +19,12 @@ Value negate(const Call &c) {
 
 Value invert(const Call &c) { return c.op<arith::XOrIOp>(c.x(), c.integer(-1)); }
 
-template <FloatTest Wins, typename IntOp, typename BoolOp>
+template <FloatTest Wins, typename SignedOp, typename UnsignedOp, typename BoolOp>
 Value extreme(const Call &c) {
+  if (c.isBool())
+    return plain<BoolOp>(c);
   if (!c.isFloat())
-    return c.isBool() ? plain<BoolOp>(c) : plain<IntOp>(c);
+    return c.isUnsigned() ? plain<UnsignedOp>(c) : plain<SignedOp>(c);
   // The inner select is one instruction, and already passes on a NaN in y.
   Value winner = c.select(c.test(Wins, c.x(), c.y()), c.x(), c.y());
   return c.select(c.test(FloatTest::UNO, c.x(), c.x()), c.x(), winner);
@@ -66,7 +34,15 @@ struct Division {
   Value quotient, remainder, truncatedRemainder;
 };
 
-Division divideIntegers(const Call &c) {
+Division divideUnsigned(const Call &c) {
+  Value zero = c.integer(0);
+  Value divisor = c.op<arith::MaxUIOp>(c.y(), c.integer(1));
+  Value quotient = c.op<arith::DivUIOp>(c.x(), divisor);
+  Value remainder = c.op<arith::SubIOp>(c.x(), c.op<arith::MulIOp>(quotient, divisor));
+  return {c.select(c.test(IntTest::eq, c.y(), zero), zero, quotient), remainder, remainder};
+}
+
+Division divideSigned(const Call &c) {
   // Dividing by 0 traps, and so does dividing the smallest integer by -1.
   Value zero = c.integer(0);
   Value one = c.integer(1);
@@ -105,16 +81,22 @@ Division divideFloats(const Call &c) {
 
 template <Value Division::*Part>
 Value divide(const Call &c) {
-  return (c.isFloat() ? divideFloats(c) : divideIntegers(c)).*Part;
+  return (c.isFloat()      ? divideFloats(c)
+          : c.isUnsigned() ? divideUnsigned(c)
+                           : divideSigned(c)).*
+         Part;
 }
 
-Value shiftLeft(const Call &c) {
-  Value inRange = c.test(IntTest::ult, c.y(), c.integer(c.type().getIntOrFloatBitWidth()));
-  return c.select(inRange, plain<arith::ShLIOp>(c), c.integer(0));
+template <typename Op>
+Value shiftInZeros(const Call &c) {
+  Value inRange = c.test(IntTest::ult, c.y(), c.integer(c.width()));
+  return c.select(inRange, plain<Op>(c), c.integer(0));
 }
 
 Value shiftRight(const Call &c) {
-  Value most = c.integer(c.type().getIntOrFloatBitWidth() - 1);
+  if (c.isUnsigned())
+    return shiftInZeros<arith::ShRUIOp>(c);
+  Value most = c.integer(c.width() - 1);
   return c.op<arith::ShRSIOp>(c.x(), c.op<arith::MinUIOp>(c.y(), most));
 }
 
@@ -124,37 +106,24 @@ Value compare(const Call &c) {
                                   FloatTest::OLE, FloatTest::OGT, FloatTest::OGE};
   constexpr IntTest integers[] = {IntTest::eq,  IntTest::ne,  IntTest::slt,
                                   IntTest::sle, IntTest::sgt, IntTest::sge};
-  constexpr IntTest bools[] = {IntTest::eq,  IntTest::ne,  IntTest::ult,
-                               IntTest::ule, IntTest::ugt, IntTest::uge};
+  constexpr IntTest naturals[] = {IntTest::eq,  IntTest::ne,  IntTest::ult,
+                                  IntTest::ule, IntTest::ugt, IntTest::uge};
   int64_t predicate = cast<IntegerAttr>(c.parameter).getInt();
   if (c.isFloat())
     return c.test(floats[predicate], c.x(), c.y());
-  return c.test((c.isBool() ? bools : integers)[predicate], c.x(), c.y());
+  return c.test((c.isUnsigned() ? naturals : integers)[predicate], c.x(), c.y());
 }
 
-Value convert(const Call &c) {
-  Type to = c.resultType;
-  unsigned width = to.getIntOrFloatBitWidth();
-  bool widens = width > c.type().getIntOrFloatBitWidth();
-  if (to == c.type())
-    return c.x();
-  if (width == 1)
-    return c.isFloat() ? c.test(FloatTest::UNE, c.x(), c.real(0))
-                       : c.test(IntTest::ne, c.x(), c.integer(0));
-  if (isa<FloatType>(to)) {
-    if (c.isBool())
-      return c.select(c.x(), c.constant(FloatAttr::get(to, 1)), c.constant(FloatAttr::get(to, 0)));
-    if (c.isFloat())
-      return widens ? plain<arith::ExtFOp>(c) : plain<arith::TruncFOp>(c);
-    return plain<arith::SIToFPOp>(c);
-  }
-  if (c.isBool())
-    return plain<arith::ExtUIOp>(c);
-  if (!c.isFloat())
-    return widens ? plain<arith::ExtSIOp>(c) : plain<arith::TruncIOp>(c);
-  Value fits = c.test(FloatTest::OLT, c.op<math::AbsFOp>(c.x()), c.real(std::ldexp(1, width - 1)));
-  Value smallest = c.constant(IntegerAttr::get(to, APInt::getSignedMinValue(width)));
-  return c.select(fits, plain<arith::FPToSIOp>(c), smallest);
+Value bitcast(const Call &c) { return c.bitcast(c.x(), dhk::scalarTypeOf(c.resultDtype)); }
+
+Value absolute(const Call &c) {
+  return c.isUnsigned() ? c.x() : byType<math::AbsFOp, math::AbsIOp>(c);
+}
+
+Value gcd(const Call &c) {
+  auto magnitude = [&](Value x) { return c.isUnsigned() ? x : c.op<math::AbsIOp>(x); };
+  Value first = magnitude(c.x());
+  return c.op<dhk::GcdOp>(c.resultType(), first, magnitude(c.y()));
 }
 
 /// SplitMix64, whose seed for each draw is itself a SplitMix64 output.
@@ -174,6 +143,21 @@ Value randomHash(const Call &c) {
   return output(output(c.x(), c.y()), c.operands[2]);
 }
 
+Value sortKey(const Call &c) {
+  if (c.dtype.isUnsignedInteger(64))
+    return c.op<arith::XOrIOp>(c.x(), c.integer(INT64_MIN));
+  if (!c.isFloat())
+    return convert(c);
+  // The bits of a magnitude are in its order. All NaNs come just after infinity.
+  Type bits = c.builder.getIntegerType(c.width());
+  auto bitsOf = [&](Value real) { return c.op<arith::BitcastOp>(bits, real); };
+  Value nan = c.op<arith::AddIOp>(bitsOf(c.real(HUGE_VAL)), c.constant(IntegerAttr::get(bits, 1)));
+  Value key = c.op<arith::MinSIOp>(bitsOf(c.op<math::AbsFOp>(c.x())), nan);
+  Value negated = c.op<arith::SubIOp>(c.constant(IntegerAttr::get(bits, 0)), key);
+  key = c.select(c.test(FloatTest::OLT, c.x(), c.real(0)), negated, key);
+  return bits == c.resultDtype ? key : c.op<arith::ExtSIOp>(c.resultDtype, key);
+}
+
 struct ScalarFunction {
   int cost;
   Value (*emit)(const Call &);
@@ -184,7 +168,7 @@ const ScalarFunction &lookUp(StringRef function) {
   constexpr int polynomial = 20;
   constexpr int library = 100;
   static const llvm::StringMap<ScalarFunction> functions = {
-      {"dh.abs", {1, byType<math::AbsFOp, math::AbsIOp>}},
+      {"dh.abs", {1, absolute}},
       {"dh.acos", {library, plain<math::AcosOp>}},
       {"dh.acosh", {library, plain<math::AcoshOp>}},
       {"dh.add", {1, byType<arith::AddFOp, arith::AddIOp>}},
@@ -194,6 +178,7 @@ const ScalarFunction &lookUp(StringRef function) {
       {"dh.atan", {library, plain<math::AtanOp>}},
       {"dh.atan2", {library, plain<math::Atan2Op>}},
       {"dh.atanh", {library, plain<math::AtanhOp>}},
+      {"dh.bitcast", {0, bitcast}},
       {"dh.cbrt", {library, plain<math::CbrtOp>}},
       {"dh.ceil", {1, plain<math::CeilOp>}},
       {"dh.compare", {1, compare}},
@@ -208,22 +193,24 @@ const ScalarFunction &lookUp(StringRef function) {
       {"dh.expm1", {polynomial, plain<math::ExpM1Op>}},
       {"dh.floor", {1, plain<math::FloorOp>}},
       {"dh.floordiv", {library, divide<&Division::quotient>}},
+      {"dh.gcd", {library, gcd}},
       {"dh.log", {polynomial, plain<math::LogOp>}},
       {"dh.log10", {polynomial, plain<math::Log10Op>}},
       {"dh.log1p", {polynomial, plain<math::Log1pOp>}},
       {"dh.log2", {polynomial, plain<math::Log2Op>}},
-      {"dh.max", {2, extreme<FloatTest::OGT, arith::MaxSIOp, arith::OrIOp>}},
-      {"dh.min", {2, extreme<FloatTest::OLT, arith::MinSIOp, arith::AndIOp>}},
+      {"dh.max", {2, extreme<FloatTest::OGT, arith::MaxSIOp, arith::MaxUIOp, arith::OrIOp>}},
+      {"dh.min", {2, extreme<FloatTest::OLT, arith::MinSIOp, arith::MinUIOp, arith::AndIOp>}},
       {"dh.mod", {library, divide<&Division::remainder>}},
       {"dh.mul", {1, byType<arith::MulFOp, arith::MulIOp>}},
       {"dh.neg", {1, negate}},
       {"dh.not", {1, invert}},
       {"dh.or", {1, plain<arith::OrIOp>}},
+      {"dh.popcount", {slow, plain<math::CtPopOp>}},
       {"dh.pow", {library, byType<math::PowFOp, math::IPowIOp>}},
       {"dh.rem", {library, divide<&Division::truncatedRemainder>}},
       {"dh.round", {1, plain<math::RoundEvenOp>}},
       {"dh.select", {1, plain<arith::SelectOp>}},
-      {"dh.shl", {2, shiftLeft}},
+      {"dh.shl", {2, shiftInZeros<arith::ShLIOp>}},
       {"dh.shr", {2, shiftRight}},
       {"dh.sin", {polynomial, plain<math::SinOp>}},
       {"dh.sinh", {library, plain<math::SinhOp>}},
@@ -234,6 +221,7 @@ const ScalarFunction &lookUp(StringRef function) {
       {"dh.trunc", {1, plain<math::TruncOp>}},
       {"dh.xor", {1, plain<arith::XOrIOp>}},
       {kMultiplyAdd, {1, plain<math::FmaOp>}},
+      {kSortKey, {4, sortKey}},
       {kRandomHash, {polynomial, randomHash}},
   };
   return functions.at(function);
@@ -244,8 +232,37 @@ const ScalarFunction &lookUp(StringRef function) {
 int dh::costOfScalarFunction(StringRef function) { return lookUp(function).cost; }
 
 Value dh::emitScalarFunction(ImplicitLocOpBuilder &builder, StringRef function, Attribute parameter,
-                             Type resultType, ValueRange operands) {
-  return lookUp(function).emit({builder, parameter, resultType, operands});
+                             Type dtype, Type resultDtype, ValueRange operands) {
+  Call call{builder, parameter, dtype, resultDtype, operands};
+  auto *emit = lookUp(function).emit;
+  bool movesBits = emit == bitcast || function == SelectOp::getOperationName() ||
+                   (emit == convert && dtype == resultDtype);
+  if (movesBits)
+    return emit(call);
+
+  // Halves are computed as singles, which is exact enough to round only once.
+  SmallVector<Value, 3> singles;
+  if (isHalf(dtype)) {
+    for (Value operand : operands)
+      singles.push_back(decodeHalf(call, operand, dtype));
+    call.dtype = builder.getF32Type();
+    call.operands = singles;
+  }
+  if (!isHalf(resultDtype))
+    return emit(call);
+  if (emit == convert)
+    return convertToHalf(call, resultDtype);
+  call.resultDtype = call.dtype;
+  return encodeHalf(call, emit(call), resultDtype);
+}
+
+TypedAttr dh::scalarConstantOf(TypedAttr element) {
+  Type type = dhk::scalarTypeOf(element.getType());
+  if (type == element.getType())
+    return element;
+  auto half = dyn_cast<FloatAttr>(element);
+  return IntegerAttr::get(type, half ? half.getValue().bitcastToAPInt()
+                                     : cast<IntegerAttr>(element).getValue());
 }
 
 StringRef dh::functionOf(Combiner combiner) {
@@ -269,12 +286,15 @@ TypedAttr dh::identityOf(Combiner combiner, Type type) {
   if (isa<FloatType>(type))
     return FloatAttr::get(type, isExtreme ? (isMax ? -HUGE_VAL : HUGE_VAL) : neutral);
   unsigned width = type.getIntOrFloatBitWidth();
-  if (!isExtreme || width == 1)
-    return IntegerAttr::get(type, isExtreme ? !isMax : neutral);
+  if (!isExtreme)
+    return IntegerAttr::get(type, neutral);
+  if (width == 1 || type.isUnsignedInteger())
+    return IntegerAttr::get(type, isMax ? APInt::getZero(width) : APInt::getAllOnes(width));
   return IntegerAttr::get(type, isMax ? APInt::getSignedMinValue(width)
                                       : APInt::getSignedMaxValue(width));
 }
 
-Value dh::emitCombiner(ImplicitLocOpBuilder &builder, Combiner combiner, Value lhs, Value rhs) {
-  return emitScalarFunction(builder, functionOf(combiner), {}, lhs.getType(), {lhs, rhs});
+Value dh::emitCombiner(ImplicitLocOpBuilder &builder, Combiner combiner, Type dtype, Value lhs,
+                       Value rhs) {
+  return emitScalarFunction(builder, functionOf(combiner), {}, dtype, dtype, {lhs, rhs});
 }

@@ -9,17 +9,23 @@
 
 namespace mlir::dh {
 
-/// Scalar functions are named after their ops. These two have none.
+/// Scalar functions are named after their ops. These have none.
 /// x * y + z, rounded once.
 inline constexpr StringLiteral kMultiplyAdd = "multiply_add";
 /// 64 random bits from a seed, a draw counter and an element's position.
 inline constexpr StringLiteral kRandomHash = "random_hash";
+/// An i64 whose signed order is the order in which elements sort.
+inline constexpr StringLiteral kSortKey = "sort_key";
 
 /// Rough cost, where an addition is 1.
 int costOfScalarFunction(StringRef function);
 
+/// `dtype` is what the first operand means. Values have the types of `dhk::scalarTypeOf`.
 Value emitScalarFunction(ImplicitLocOpBuilder &builder, StringRef function, Attribute parameter,
-                         Type resultType, ValueRange operands);
+                         Type dtype, Type resultDtype, ValueRange operands);
+
+/// An element as a kernel holds it.
+TypedAttr scalarConstantOf(TypedAttr element);
 
 StringRef functionOf(Combiner combiner);
 
@@ -27,7 +33,8 @@ StringRef functionOf(Combiner combiner);
 TypedAttr identityOf(Combiner combiner, Type type);
 
 /// Works on vectors too.
-Value emitCombiner(ImplicitLocOpBuilder &builder, Combiner combiner, Value lhs, Value rhs);
+Value emitCombiner(ImplicitLocOpBuilder &builder, Combiner combiner, Type dtype, Value lhs,
+                   Value rhs);
 
 } // namespace mlir::dh
 
