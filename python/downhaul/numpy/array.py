@@ -17,7 +17,9 @@ from downhaul.tracing.sizes import DType, Shape, Size, describe, element_count, 
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor
 
-PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+# The kind of bfloat16.
+PYTHON_TYPES["V"] = float
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -122,11 +124,26 @@ class Traced(folding.Derived):
 
     @property
     def real(self) -> Any:
-        return self
+        return registry.function(np.real)(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self._assign_part("real", value)
 
     @property
     def imag(self) -> Any:
         return registry.function(np.imag)(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self._assign_part("imag", value)
+
+    def _assign_part(self, name: str, value: Any) -> None:
+        if type(self) is not TracedArray:
+            raise AttributeError(f"the attribute {name!r} of a scalar is not writable")
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        getattr(self, name)[...] = value
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.__class__, name):
@@ -161,18 +178,23 @@ class Traced(folding.Derived):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError(f"the truth value of {self!r} is ambiguous; use any() or all()")
-        return bool(self._value("a branch, for which np.where may do,"))
+        return bool(self._value("an `if` or `while`, unlike dh.cond, dh.while_loop and np.where,"))
 
     def __index__(self) -> int:
-        if self.ndim or self.dtype.kind != "i":
+        if self.ndim or self.dtype.kind not in "iu":
             raise TypeError(f"{self!r} cannot be interpreted as an integer")
-        return operator.index(self._value("a size, axis or Python index"))
+        return operator.index(
+            self._value("a size, axis, Python index or `range`, unlike dh.fori_loop,")
+        )
 
     def __int__(self) -> int:
         return int(self._value("int()"))
 
     def __float__(self) -> float:
         return float(self._value("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._value("complex()"))
 
 
 class TracedArray(Traced):
@@ -250,6 +272,9 @@ class TracedNumber(TracedScalar):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return PYTHON_TYPES[self._tensor.dtype.kind]
+
+    def as_tensor(self) -> Tensor:
+        return self._tensor
 
 
 def array_or_scalar(array: Array) -> Traced:

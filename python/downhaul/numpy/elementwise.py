@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.errors import UnsupportedError
-from downhaul.numpy.array import TracedArray, TracedNumber, array_or_scalar, same_kind
+from downhaul.numpy.array import TracedArray, TracedNumber, array_or_scalar
 from downhaul.numpy.operands import (
     Operand,
     broadcast_shape,
@@ -23,21 +22,43 @@ from downhaul.numpy.operands import (
 )
 from downhaul.numpy.ordering import copy_order, elementwise_order
 from downhaul.numpy.registry import implements
+from downhaul.numpy.selections import nonzero
 from downhaul.numpy.ufuncs import Kernel, define, elementwise
-from downhaul.tracing import decompositions, primitives
+from downhaul.tracing import decompositions, float_bits, primitives
 from downhaul.tracing.number import RuntimeNumber
-from downhaul.tracing.sizes import BOOL, FLOAT64, INT64
+from downhaul.tracing.sizes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    element_count,
+    is_bfloat16,
+    is_complex,
+    is_float,
+    is_half,
+    is_inexact,
+    is_integer,
+)
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import is_surely_less
 from downhaul.tracing.tensor import (
     Tensor,
     apply,
     compare,
+    conjugate,
     convert,
+    from_parts,
     full,
+    imag,
     is_nan,
     known_value,
+    real,
+    scalar,
     select,
 )
+
+_UINT64 = np.dtype(np.uint64)
 
 _PRIMITIVES = {
     np.negative: "neg",
@@ -47,8 +68,6 @@ _PRIMITIVES = {
     np.floor_divide: "floordiv",
     np.remainder: "mod",
     np.fmod: "rem",
-    np.maximum: "max",
-    np.minimum: "min",
     np.sqrt: "sqrt",
     np.cbrt: "cbrt",
     np.exp: "exp",
@@ -79,6 +98,7 @@ _PRIMITIVES = {
     np.bitwise_xor: "xor",
     np.left_shift: "shl",
     np.right_shift: "shr",
+    np.gcd: "gcd",
 }
 
 _COMPARISONS = {
@@ -96,28 +116,83 @@ def _truth(x: Tensor) -> Tensor:
 
 
 def _rounding(name: str) -> Kernel:
-    return lambda x: apply(name, x) if x.dtype.kind == "f" else x
+    return lambda x: apply(name, x) if is_float(x.dtype) else x
 
 
 def _is_infinite(x: Tensor) -> Tensor:
-    return compare("eq", abs(x), math.inf) if x.dtype.kind == "f" else full(x.shape, False, BOOL)
+    if is_complex(x.dtype):
+        return _is_infinite(real(x)) | _is_infinite(imag(x))
+    return compare("eq", abs(x), math.inf) if is_float(x.dtype) else full(x.shape, False, BOOL)
 
 
 def _is_finite(x: Tensor) -> Tensor:
-    return abs(x) < math.inf if x.dtype.kind == "f" else full(x.shape, True, BOOL)
+    if is_complex(x.dtype):
+        return _is_finite(real(x)) & _is_finite(imag(x))
+    return abs(x) < math.inf if is_float(x.dtype) else full(x.shape, True, BOOL)
 
 
 def _sign(x: Tensor) -> Tensor:
+    if is_complex(x.dtype):
+        return apply("sign", x)
     result = convert(x > 0, x.dtype) - convert(x < 0, x.dtype)
-    return select(is_nan(x), x, result) if x.dtype.kind == "f" else result
+    if is_bfloat16(x.dtype):
+        result = apply("copysign", result, x)
+    return select(is_nan(x), x, result) if is_float(x.dtype) else result
 
 
 def _reciprocal(x: Tensor) -> Tensor:
-    return convert(apply("div", 1, x if x.dtype.kind == "f" else convert(x, FLOAT64)), x.dtype)
+    if is_complex(x.dtype):
+        return apply("reciprocal", x)
+    return convert(apply("div", 1, x if is_float(x.dtype) else convert(x, FLOAT64)), x.dtype)
+
+
+def _lcm(x: Tensor, y: Tensor) -> Tensor:
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    a, b = convert(abs(x), unsigned), convert(abs(y), unsigned)
+    return convert(apply("floordiv", a, apply("gcd", a, b)) * b, x.dtype)
+
+
+def _extreme(name: str, x: Tensor, y: Tensor) -> Tensor:
+    # Of two zeros NumPy keeps the second, but the first for a float16.
+    return apply(name, y, x) if x.dtype == np.float16 else apply(name, x, y)
+
+
+def _spacing(x: Tensor) -> Tensor:
+    # NumPy steps away from zero, but upwards for a float16.
+    is_downwards = (apply("copysign", 1, x) if is_bfloat16(x.dtype) else x) < 0
+    is_downwards &= x.dtype != np.float16
+    limit = select(is_downwards, -math.inf, full((), math.inf, x.dtype))
+    return select(_is_finite(x), float_bits.next_after(x, limit) - x, math.nan)
+
+
+def _in_singles(kernel: Kernel) -> Kernel:
+    """Computes halves as float32 and rounds once, as NumPy's loops do."""
+
+    def widened(*operands: Tensor) -> Tensor | tuple[Tensor, ...]:
+        half = operands[0].dtype
+        if not is_half(half):
+            return kernel(*operands)
+
+        def rounded(x: Tensor) -> Tensor:
+            return convert(x, half) if x.dtype == FLOAT32 else x
+
+        result = kernel(*(convert(x, FLOAT32) for x in operands))
+        return tuple(map(rounded, result)) if isinstance(result, tuple) else rounded(result)
+
+    return widened
+
+
+def _compare(predicate: str, x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype == y.dtype:
+        return compare(predicate, x, y)
+    # An int64 and a uint64, of which neither holds all of the other.
+    signed = x if x.dtype == INT64 else y
+    a, b = (select(signed < 0, int(z is not signed), convert(z, _UINT64)) for z in (x, y))
+    return compare(predicate, a, b)
 
 
 def _ignoring_nan(name: str) -> Kernel:
-    return lambda x, y: select(is_nan(x), y, select(is_nan(y), x, apply(name, x, y)))
+    return lambda x, y: select(is_nan(y), x, select(is_nan(x), y, _extreme(name, x, y)))
 
 
 def _heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
@@ -135,13 +210,14 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
         return x * x
     if x.dtype.kind == "i":
         message = "Integers to negative integer powers are not allowed."
-        if (y.bounds is None or y.bounds[0] < 0) and 0 not in x.shape:
-            if exponent is not None and 0 not in y.shape:
-                raise ValueError(message)
-            primitives.check(y >= 0, ValueError, message)
+        if y.bounds is None or not is_surely_less(-1, y.bounds[0]):
+            is_unused = scalar(element_count(x.shape), INT64) < 1
+            primitives.check((y >= 0) | is_unused, ValueError, message)
         return apply("pow", x, y)
-    if y.shape or not x.shape:
+    if y.shape or not x.shape or x.dtype.kind == "u" or is_half(x.dtype):
         return apply("pow", x, y)
+    if is_complex(x.dtype):
+        return apply("sqrt", x) if exponent == 0.5 else apply("pow", x, y)
     # An array to the scalar power 0.5 is a square root, which differs at -0 and -inf.
     if exponent is None:
         return select(compare("eq", y, 0.5), apply("sqrt", x), apply("pow", x, y))
@@ -159,38 +235,40 @@ def _pin_cheap_exponent(operands: list[Operand]) -> list[Operand]:
 
 def _widen_python_ints(operands: list[Operand]) -> list[Operand]:
     """Integers of any size can be compared."""
-    if any(
-        number_type(x) is float or (isinstance(x, Array) and x.dtype.kind == "f") for x in operands
-    ):
+    dtypes = [x.dtype if isinstance(x, Array) else np.dtype(number_type(x)) for x in operands]
+    if any(map(is_inexact, dtypes)):
         return operands
 
-    def widened(x: Any) -> Any:
-        if number_type(x) is not int or (type(x) is int and abs(x) < 2**31):
+    def widened(x: Any, other: DType) -> Any:
+        if number_type(x) is not int:
             return x
-        if _is_guardable_int(x) and (x < -(2**63) or x > 2**63 - 1):
-            return math.inf if x > 0 else -math.inf
+        if _is_guardable_int(x):
+            limits = np.iinfo(other if is_integer(other) else INT64)
+            if x < limits.min or x > limits.max:
+                return Array.holding(full((), math.inf if x > 0 else -math.inf, FLOAT64))
+            return x
         return Array.holding(to_tensor(x, INT64))
 
-    return [widened(x) for x in operands]
+    return list(map(widened, operands, dtypes[::-1]))
 
 
 _DECOMPOSITIONS: dict[np.ufunc, Kernel] = {
     np.add: lambda x, y: x | y if x.dtype == BOOL else x + y,
     np.multiply: lambda x, y: x & y if x.dtype == BOOL else x * y,
     np.positive: lambda x: x,
-    np.conjugate: lambda x: x,
+    np.conjugate: conjugate,
     np.absolute: lambda x: x if x.dtype == BOOL else abs(x),
     np.square: lambda x: x * x,
     np.reciprocal: _reciprocal,
-    np.sign: _sign,
     np.float_power: partial(apply, "pow"),
     np.divmod: lambda x, y: (apply("floordiv", x, y), apply("mod", x, y)),
     np.modf: _modf,
+    np.frexp: float_bits.frexp,
+    np.lcm: _lcm,
+    np.bitwise_count: lambda x: convert(apply("popcount", abs(x)), np.dtype(np.uint8)),
     np.floor: _rounding("floor"),
     np.ceil: _rounding("ceil"),
     np.trunc: _rounding("trunc"),
-    np.fmax: _ignoring_nan("max"),
-    np.fmin: _ignoring_nan("min"),
     np.hypot: decompositions.hypot,
     np.logaddexp: decompositions.log_add_exp,
     np.logaddexp2: partial(decompositions.log_add_exp, base=2),
@@ -212,16 +290,24 @@ _DECOMPOSITIONS: dict[np.ufunc, Kernel] = {
 for _ufunc, _name in _PRIMITIVES.items():
     define(_ufunc, partial(apply, _name))
 for _comparison, _name in _COMPARISONS.items():
-    define(_comparison, partial(compare, _name), _widen_python_ints)
+    define(_comparison, partial(_compare, _name), _widen_python_ints)
 for _composed, _kernel in _DECOMPOSITIONS.items():
-    define(_composed, _kernel)
+    define(_composed, _in_singles(_kernel))
 define(np.power, _power, _pin_cheap_exponent)
+define(np.maximum, partial(_extreme, "max"))
+define(np.minimum, partial(_extreme, "min"))
+define(np.fmax, _ignoring_nan("max"))
+define(np.fmin, _ignoring_nan("min"))
+define(np.sign, _sign)
+define(np.ldexp, float_bits.ldexp)
+define(np.nextafter, float_bits.next_after)
+define(np.spacing, _spacing)
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> TracedArray:
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     if x is None and y is None:
-        raise UnsupportedError("np.where(condition) is not supported: its size depends on data")
+        return nonzero(condition)
     if x is None or y is None:
         raise ValueError("where: either both or neither of x and y should be given")
     operands = [to_operand(value) for value in (condition, x, y)]
@@ -246,7 +332,7 @@ def clip(
 ) -> Any:
     array = to_array(a)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    if array.dtype.kind == "i":
+    if is_integer(array.dtype):
         # A Python int beyond the dtype's range is no limit, and no overflow.
         limits = np.iinfo(array.dtype)
         low = None if _is_guardable_int(low) and low < limits.min else low
@@ -265,30 +351,37 @@ def clip(
     return elementwise("clip", kernel, operands, [result_type(operands)] * len(operands), outs)
 
 
+def _rounded(x: Tensor, digits: int) -> Tensor:
+    scale = 10.0 ** abs(digits) if abs(digits) < 309 else math.inf
+    if digits > 0:
+        return apply("round", x * scale) / scale
+    return apply("round", x / scale) * scale if digits else apply("round", x)
+
+
 @implements(np.round, np.around, method="round", folds=True)
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     array, digits = to_array(a), to_int(decimals)
-    if array.dtype == BOOL:
-        raise UnsupportedError("round of bool gives the dtype float16, which is not supported")
-    x = array.read()
-    if x.dtype.kind == "f" or digits < 0:
-        x = x if x.dtype.kind == "f" else convert(x, FLOAT64)
-        scale = 10.0 ** abs(digits) if abs(digits) < 309 else math.inf
-        if digits > 0:
-            x = apply("round", x * scale) / scale
-        else:
-            x = apply("round", x / scale) * scale if digits else apply("round", x)
-    if digits == 0 or (digits > 0 and array.dtype.kind == "i"):
+    if array.dtype == BOOL and digits:
+        raise TypeError("round: bools cannot be rounded to decimals")
+    x = convert(array.read(), np.dtype(np.float16) if array.dtype == BOOL else array.dtype)
+    if is_complex(x.dtype):
+        x = from_parts(_rounded(real(x), digits), _rounded(imag(x), digits))
+    elif is_float(x.dtype):
+        x = _rounded(x, digits)
+    elif digits < 0:
+        x = convert(_rounded(convert(x, FLOAT64), digits), x.dtype)
+    if digits == 0 or (digits > 0 and is_integer(array.dtype)):
         order = elementwise_order([array], array.ndim)
     else:
         order = copy_order(array, "A")
-    return deliver("round", convert(x, array.dtype), order, out)
+    return deliver("round", x, order, out)
 
 
 @implements(np.isclose, folds=True)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
     def kernel(x: Tensor, y: Tensor, relative: Tensor, absolute: Tensor) -> Tensor:
-        close = (abs(x - y) <= absolute + relative * abs(y)) & _is_finite(y) | compare("eq", x, y)
+        is_near = abs(x - y) <= real(absolute) + real(relative) * abs(y)
+        close = is_near & _is_finite(y) | compare("eq", x, y)
         return close | is_nan(x) & is_nan(y) if equal_nan else close
 
     operands = [to_operand(value) for value in (a, b, rtol, atol)]
@@ -299,38 +392,25 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
+    def finite(part: Tensor) -> Tensor:
+        largest = float(np.finfo(part.dtype).max)
+        result = part
+        for found, value in (
+            (is_nan(part), nan),
+            (compare("eq", part, math.inf), largest if posinf is None else posinf),
+            (compare("eq", part, -math.inf), -largest if neginf is None else neginf),
+        ):
+            result = select(found, to_tensor(value, part.dtype), result)
+        return result
+
     array = to_array(x)
     result = contents = array.read()
-    if array.dtype.kind == "f":
-        largest = float(np.finfo(array.dtype).max)
-        for found, value in (
-            (is_nan(contents), nan),
-            (compare("eq", contents, math.inf), largest if posinf is None else posinf),
-            (compare("eq", contents, -math.inf), -largest if neginf is None else neginf),
-        ):
-            result = select(found, to_tensor(value, array.dtype), result)
+    if is_complex(array.dtype):
+        result = from_parts(finite(real(contents)), finite(imag(contents)))
+    elif array.dtype.kind == "f":
+        result = finite(contents)
     if copy or not isinstance(x, np.ndarray):
         return array_or_scalar(Array.holding(result, copy_order(array)))
     if result is not contents:
         array.write(result)
     return to_traced(x) if array.shape else array_or_scalar(array)
-
-
-@implements(np.real)
-def real(val: Any) -> Any:
-    return val if number_type(val) or isinstance(val, np.generic) else to_traced(val)
-
-
-@implements(np.imag)
-def imag(val: Any) -> Any:
-    if python_type := number_type(val):
-        return 0.0 if python_type is float else 0
-    array = to_array(val)
-    zeros = Array.holding(full(array.shape, 0, array.dtype), copy_order(array, "A"))
-    return same_kind(val, zeros.with_access(writeable=False))
-
-
-@implements(method="conj")
-@implements(method="conjugate")
-def conjugate(a: Any) -> Any:
-    return a

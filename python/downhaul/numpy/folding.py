@@ -12,7 +12,18 @@ from downhaul.tracing.number import RuntimeNumber
 # Bounds the recursion that following a recipe takes.
 _MAX_DEPTH = 48
 
-_LITERAL_TYPES = (bool, int, float, str, NoneType, EllipsisType, range, type, np.generic, np.dtype)
+_LITERAL_TYPES = (
+    int,
+    float,
+    complex,
+    str,
+    NoneType,
+    EllipsisType,
+    range,
+    type,
+    np.generic,
+    np.dtype,
+)
 
 
 class Derived:

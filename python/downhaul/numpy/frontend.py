@@ -10,10 +10,13 @@ from downhaul import _native
 from downhaul.errors import UnsupportedError
 from downhaul.numpy import boundary, draws, grids, python_math
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
-from downhaul.tracing.builder import ELEMENT_NAMES
+from downhaul.numpy.specs import as_specified
+from downhaul.tracing.builder import SUPPORTED_DTYPES, is_supported
 from downhaul.tracing.capture import front_end
+from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
+from downhaul.tracing.symbolic import depends_on_data
 
 _CONSTANTS = (np.dtype, np.ufunc, np.finfo, np.iinfo, np.generic, type(np.s_))
 _CONVERSIONS: dict[type, tuple[Callable[[Any], Any], ...]] = {
@@ -50,6 +53,8 @@ class NumPyFrontEnd:
             return lambda array: array.shape[0]
         if (conversion := python_math.lookup(function)) and any(map(self.traced, args)):
             return conversion
+        if conversion and depends_on_data(*args):
+            return lambda *numbers: conversion(*map(as_number, numbers))
         return boundary.lookup(function)
 
     def traced(self, value: Any) -> front_end.Traced | None:
@@ -71,14 +76,17 @@ def _array(scope: Scope, source: Source) -> TracedArray:
         )
     if not real.dtype.isnative:
         raise UnsupportedError(f"{source.name} has a non-native byte order ({real.dtype.str})")
-    if real.dtype not in ELEMENT_NAMES:
-        supported = ", ".join(map(str, ELEMENT_NAMES))
+    if not is_supported(real.dtype):
         raise UnsupportedError(
-            f"{source.name} has the dtype {real.dtype}, which is not supported, only {supported}"
+            f"{source.name} has the dtype {real.dtype}, which is not supported, "
+            f"only {SUPPORTED_DTYPES}"
         )
-    if not real.flags.aligned:
+    # NumPy calls a complex array aligned if its parts are.
+    steps = (stride for stride, size in zip(real.strides, real.shape, strict=True) if size > 1)
+    if not real.flags.aligned or any(step % real.itemsize for step in steps):
         raise UnsupportedError(f"{source.name} is unaligned in memory; pass a copy of it")
-    return TracedArray(scope.inputs.add_array(source))
+    with as_specified(source):
+        return TracedArray(scope.inputs.add_array(source))
 
 
 def _scalar(scope: Scope, source: Source) -> Any:
@@ -91,7 +99,7 @@ def _scalar(scope: Scope, source: Source) -> Any:
 
     if type(real) is np.bool_:
         return scope.guards.same_value(source)
-    if source.static or real.dtype not in ELEMENT_NAMES:
+    if source.static or not is_supported(real.dtype):
         return specialize()
     scalar = TracedScalar(scope.inputs.add_scalar(source, real.dtype).read())
     scalar.recipe, scalar.recipe_depth = specialize, 1

@@ -11,25 +11,30 @@ from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.numpy import folding
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar, array_or_scalar
 from downhaul.tracing import primitives
-from downhaul.tracing.builder import ELEMENT_NAMES
+from downhaul.tracing.builder import SUPPORTED_DTYPES, is_supported
+from downhaul.tracing.data_sizes import data_size
 from downhaul.tracing.layout import Order
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import (
+    BOOL,
     FLOAT64,
-    INT32,
+    INT64,
     DType,
     Shape,
     Size,
     broadcasts_to,
     common_shape,
     describe,
+    is_complex,
+    is_inexact,
+    is_integer,
 )
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, constant, convert, scalar
 from downhaul.tracing.trace import current_trace
 
 # A Python number takes its dtype from the other operands.
-type Number = bool | int | float | RuntimeNumber | TracedNumber
+type Number = bool | int | float | complex | RuntimeNumber | TracedNumber
 type Operand = Array | Number
 
 _MAX_RANK = 64
@@ -37,16 +42,15 @@ _MAX_RANK = 64
 
 def to_dtype(dtype: Any) -> DType:
     result: DType = np.dtype(dtype)
-    if result not in ELEMENT_NAMES:
-        supported = ", ".join(map(str, ELEMENT_NAMES))
-        raise UnsupportedError(f"the dtype {result} is not supported, only {supported}")
+    if not is_supported(result):
+        raise UnsupportedError(f"the dtype {result} is not supported, only {SUPPORTED_DTYPES}")
     return result
 
 
 def number_type(value: Any) -> type | None:
-    """bool, int or float for a Python number, traced or not."""
+    """bool, int, float or complex for a Python number, traced or not."""
     kind = type(value)
-    if kind is float or kind is int or kind is bool:
+    if kind is float or kind is int or kind is bool or kind is complex:
         return kind
     if kind is TracedArray or kind is Array:
         return None
@@ -104,24 +108,36 @@ def to_tensor(value: Any, dtype: DType) -> Tensor:
     if type(value) is python_type:
         return scalar(value, dtype)
 
-    is_narrowed = python_type is int and dtype == INT32
+    if python_type is complex and not is_complex(dtype) and dtype != BOOL:
+        raise TypeError(f"cannot convert a Python complex to {dtype}")
+    if python_type is int and is_integer(dtype):
+        return _integer_tensor(value, dtype)
     if isinstance(value, TracedNumber):
         tensor = value._tensor
-        if is_narrowed:
-            fits = (tensor >= -(2**31)) & (tensor < 2**31)
-            primitives.check(fits, OverflowError, _too_large("{}"), tensor)
+    elif python_type is int and is_inexact(dtype):
+        # An int that becomes a float need not fit 64 bits.
+        return to_tensor(value + 0.0, dtype)
     else:
-        if is_narrowed and (value < -(2**31) or value > 2**31 - 1):
-            raise OverflowError(_too_large(value.specialize()))
-        if python_type is int and dtype.kind == "f":
-            # An int that becomes a float need not fit 64 bits.
-            return to_tensor(value + 0.0, dtype)
         tensor = value.as_tensor()
-    return convert(convert(tensor, FLOAT64) if dtype.kind == "f" else tensor, dtype)
+    is_made_inexact = python_type is int and is_inexact(dtype)
+    return convert(convert(tensor, FLOAT64) if is_made_inexact else tensor, dtype)
 
 
-def _too_large(value: object) -> str:
-    return f"Python integer {value} out of bounds for int32"
+def _integer_tensor(value: Any, dtype: DType) -> Tensor:
+    """A run-time int, which must fit the dtype."""
+    limits = np.iinfo(dtype)
+    message = f"Python integer {{}} out of bounds for {dtype}"
+    if isinstance(value, TracedNumber):
+        tensor = value._tensor
+        if dtype != INT64:
+            fits = (tensor >= limits.min) & (tensor <= min(limits.max, 2**63 - 1))
+            primitives.check(fits, OverflowError, message, tensor)
+        return convert(tensor, dtype)
+    if dtype != INT64 and (value < limits.min or value > limits.max):
+        raise OverflowError(message.format(value.specialize()))
+    if dtype == np.uint64 and value > 2**63 - 1:
+        return convert(to_tensor(value - 2**64, INT64), dtype)
+    return convert(value.as_tensor(), dtype)
 
 
 def _nest_tensor(value: Any, dtype: DType | None, nesting: int) -> Tensor:
@@ -184,8 +200,18 @@ def to_shape(shape: Any) -> Shape:
     return tuple(map(to_size, shape)) if is_sequence(shape) else (to_size(shape),)
 
 
+def is_data_integer(value: Any) -> bool:
+    """Whether a value is one integer that depends on the contents of an array."""
+    is_one = isinstance(value, Traced) and not value.shape and value.dtype.kind in "iu"
+    return is_one and folding.depth(value) is None
+
+
 def to_size(value: Any) -> Size:
     """An integer that is symbolic where it may be, and otherwise pinned to its value."""
+    if is_data_integer(value):
+        count = to_tensor(value, INT64)
+        primitives.check(count >= 0, ValueError, "negative dimensions are not allowed")
+        return data_size(TracedNumber(count))
     is_runtime = isinstance(value, RuntimeNumber) and value.python_type is int
     return value.as_size() if is_runtime else to_int(value)
 

@@ -11,9 +11,10 @@ from downhaul.numpy import folding, registry
 from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
 from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
 from downhaul.numpy.registry import implements
+from downhaul.numpy.traced_slices import note_arithmetic
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import BOOL, FLOAT64
-from downhaul.tracing.tensor import apply, compare, convert, is_nan
+from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, is_complex, is_float
+from downhaul.tracing.tensor import apply, compare, convert, imag, is_nan, real
 
 _ARITHMETIC = {
     "add": np.add,
@@ -50,7 +51,12 @@ def to_number(value: Any, python_type: type | None = None) -> Any:
         if array.shape:
             raise TypeError(f"only 0-d arrays can be converted to Python numbers, not {value!r}")
         x = array.read()
-        if kind is int and x.dtype.kind == "f":
+        if is_complex(x.dtype) and kind in (int, float) and not isinstance(value, np.generic):
+            raise TypeError(f"cannot convert a complex number to {kind.__name__}")
+        x = real(x) if kind is int else x
+        if kind is int and x.dtype == np.uint64:
+            primitives.check(x < 2**63, OverflowError, "uint64 is too large for an int64")
+        if kind is int and is_float(x.dtype):
             primitives.check(~is_nan(x), ValueError, "cannot convert float NaN to integer")
             primitives.check(abs(x) < 2.0**63, OverflowError, "float is too large for an int64")
         return TracedNumber(convert(x, to_dtype(kind)))
@@ -85,10 +91,12 @@ def round_scalar(a: Any, digits: Any) -> Any:
 
 def _python_arithmetic(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator on Python numbers alone, which gives one too."""
+    if name in ("lt", "le", "gt", "ge") and complex in map(number_type, operands):
+        raise TypeError("complex numbers have no order")
     if name == "divmod":
         return operands[0] // operands[1], operands[0] % operands[1]
     if name in ("truediv", "floordiv", "mod"):
-        is_nonzero = compare("ne", to_tensor(operands[1], FLOAT64), 0)
+        is_nonzero = to_tensor(operands[1], BOOL)
         primitives.check(is_nonzero, ZeroDivisionError, "division by zero")
     if name not in ("and", "or", "xor"):
         operands = tuple(to_number(x, int) if number_type(x) is bool else x for x in operands)
@@ -99,6 +107,11 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
 
 def _python_power(base: Any, exponent: Any) -> tuple[Any, Any]:
     if type(exponent) is int and exponent >= 0:
+        return base, exponent
+    if complex in (number_type(base), number_type(exponent)):
+        z, w = to_tensor(base, COMPLEX128), to_tensor(exponent, COMPLEX128)
+        is_defined = compare("ne", z, 0) | (real(w) >= 0) & compare("eq", imag(w), 0)
+        primitives.check(is_defined, ZeroDivisionError, "zero to a negative or complex power")
         return base, exponent
     x, y = to_tensor(base, FLOAT64), to_tensor(exponent, FLOAT64)
     message = "0.0 cannot be raised to a negative power"
@@ -123,6 +136,12 @@ def _defers_to(own: Traced, other: Any, name: str) -> bool:
 
 
 def _apply(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
+    result = _evaluate(name, ufunc, *operands)
+    note_arithmetic(name, operands, result)
+    return result
+
+
+def _evaluate(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
     if all(map(number_type, operands)):
         eager = divmod if name == "divmod" else getattr(operator, f"__{name}__")
         return folding.call(eager, lambda *x: _python_arithmetic(name, ufunc, *x), operands, {})

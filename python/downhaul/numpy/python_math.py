@@ -12,8 +12,8 @@ from downhaul.numpy.array import TracedNumber
 from downhaul.numpy.operands import to_array, to_tensor
 from downhaul.numpy.operators import to_number
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import FLOAT64
-from downhaul.tracing.tensor import apply
+from downhaul.tracing.sizes import COMPLEX128, FLOAT64, is_complex, is_float
+from downhaul.tracing.tensor import apply, from_parts, imag, real
 
 _REAL = {
     math.sqrt: np.sqrt,
@@ -49,6 +49,7 @@ _REAL = {
 _OVERFLOWING = (math.exp, math.exp2, math.expm1, math.pow, math.sinh, math.cosh)
 _NEVER_FAILING = (math.hypot, math.degrees, math.radians, math.fabs, math.atan2, math.copysign)
 _ROUNDING = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc}
+_NO_PART = np.False_
 _TESTS = {math.isnan: np.isnan, math.isinf: np.isinf, math.isfinite: np.isfinite}
 
 
@@ -91,8 +92,16 @@ def _erf(operand: Any) -> Any:
     return TracedNumber(apply("erf", to_tensor(to_number(operand, float), FLOAT64)))
 
 
+def _complex(x: Any, y: Any = _NO_PART) -> Any:
+    a, b = (to_tensor(to_number(part, complex), COMPLEX128) for part in (x, y))
+    real_part = real(a) - imag(b) if is_complex(to_array(y).dtype) else real(a)
+    if not is_complex(to_array(x).dtype):
+        return TracedNumber(from_parts(real_part, real(b)))
+    return TracedNumber(from_parts(real_part, imag(a) if y is _NO_PART else imag(a) + real(b)))
+
+
 def _rounded(ufunc: np.ufunc, operand: Any) -> Any:
-    return to_number(_apply(ufunc, operand) if operand.dtype.kind == "f" else operand, int)
+    return to_number(_apply(ufunc, operand) if is_float(operand.dtype) else operand, int)
 
 
 def _tested(ufunc: np.ufunc, operand: Any) -> Any:
@@ -101,6 +110,7 @@ def _tested(ufunc: np.ufunc, operand: Any) -> Any:
 
 def _implementations() -> dict[int, Callable[..., Any]]:
     traced: dict[Any, Callable[..., Any]] = {
+        complex: _complex,
         math.erf: _erf,
         **{function: partial(_real, function, ufunc) for function, ufunc in _REAL.items()},
         **{function: partial(_rounded, ufunc) for function, ufunc in _ROUNDING.items()},

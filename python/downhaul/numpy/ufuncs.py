@@ -33,6 +33,19 @@ type Preparation = Callable[[list[Operand]], list[Operand]]
 
 
 def define(ufunc: np.ufunc, kernel: Kernel, prepare: Preparation | None = None) -> None:
+    call = registry.FUNCTIONS[ufunc] = traced_form(ufunc, kernel, prepare)
+
+    def outer(a: Any, b: Any, /, **options: Any) -> Any:
+        left, right = to_array(a), to_array(b)
+        return call(left.reshape(left.shape + (1,) * right.ndim), right, **options)
+
+    if ufunc.nin == 2:
+        registry.FUNCTIONS[ufunc, "outer"] = outer
+
+
+def traced_form(
+    ufunc: np.ufunc, kernel: Kernel, prepare: Preparation | None = None
+) -> registry.Implementation:
     name = ufunc.__name__
 
     def call(
@@ -52,15 +65,8 @@ def define(ufunc: np.ufunc, kernel: Kernel, prepare: Preparation | None = None) 
         dtypes = loop_dtypes(ufunc, operands, dtype, casting)
         return elementwise(name, kernel, operands, dtypes, outs, where, casting, order)
 
-    checked = registry.refusing_other_arguments(f"np.{name}", call)
-    registry.FUNCTIONS[ufunc] = registry.folded(ufunc, checked)
-
-    def outer(a: Any, b: Any, /, **options: Any) -> Any:
-        left, right = to_array(a), to_array(b)
-        return checked(left.reshape(left.shape + (1,) * right.ndim), right, **options)
-
-    if ufunc.nin == 2:
-        registry.FUNCTIONS[ufunc, "outer"] = outer
+    checked = registry.refusing_other_arguments(registry.qualified_name(ufunc), call)
+    return registry.folded(ufunc, checked)
 
 
 def loop_dtypes(

@@ -1,6 +1,7 @@
 """Makes MLIR ops. Types, attributes and locations are cached, as they cost more than the ops."""
 
-from collections.abc import Hashable, Sequence
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,19 +11,17 @@ from mlir.dialects._ods_common import _cext
 
 from downhaul import _native
 from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
-from downhaul.tracing.sizes import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    INT64,
-    DType,
-    Shape,
-    Size,
-    check_shape,
-)
+from downhaul.tracing.sizes import BOOL, DType, Shape, Size, check_shape, is_bfloat16
 
-ELEMENT_NAMES = {BOOL: "i1", INT32: "i32", INT64: "i64", FLOAT32: "f32", FLOAT64: "f64"}
+# bfloat16 joins these once a user shows it to `is_supported`.
+ELEMENT_NAMES: dict[DType, str] = {
+    BOOL: "i1",
+    **{np.dtype(f"int{bits}"): f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"float{bits}"): f"f{bits}" for bits in (16, 32, 64)},
+    **{np.dtype(f"complex{2 * bits}"): f"complex<f{bits}>" for bits in (32, 64)},
+}
+SUPPORTED_DTYPES = "bool, integers, floats of 16 to 64 bits, complex64 and complex128"
 
 # Stands in a list of static sizes for one that is an operand.
 DYNAMIC = -(2**63)
@@ -30,6 +29,12 @@ DYNAMIC = -(2**63)
 MAX_OPS = 200_000
 
 _CACHE_SIZE = 4096
+
+
+def is_supported(dtype: DType) -> bool:
+    if is_bfloat16(dtype) and dtype.isnative:
+        ELEMENT_NAMES[dtype] = "bf16"
+    return dtype in ELEMENT_NAMES
 
 
 @cache
@@ -85,7 +90,7 @@ def elements_attribute(data: np.ndarray[Any, Any]) -> ir.Attribute:
     if data.dtype == BOOL:
         bits = [parsed_attribute("true" if bit else "false") for bit in data.flat]
         return ir.DenseElementsAttr.get(bits, type=kind, context=context())
-    return ir.DenseElementsAttr.get(data.ravel(), type=kind, context=context())
+    return ir.DenseElementsAttr.get(data.ravel().view(np.uint8), type=kind, context=context())
 
 
 def user_location() -> ir.Location:
@@ -110,17 +115,38 @@ class Value:
 
 
 class Builder:
-    """Appends ops to one block."""
+    """Appends ops to one block: the function's, or that of a body inside `parent`."""
 
-    def __init__(self, module: ir.Module, block: ir.Block) -> None:
-        # The bindings know ops by address, and a handle that outlived its module would invalidate
-        # the next op made at that address. So each value keeps its module alive, through this.
-        self._module = module
+    def __init__(
+        self,
+        owner: ir.Module | ir.Operation,
+        block: ir.Block,
+        parent: "Builder | None" = None,
+        is_loop: bool = False,
+    ) -> None:
+        # The bindings know ops by address, and a handle that outlived its owner would invalidate
+        # the next op made at that address. So each value keeps its owner alive, through this.
+        self._owner = owner
         self.block = block
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.is_loop = is_loop
+        # Whether its values can still be used.
+        self.is_open = True
+        # Whether this loop may have taken as fixed an array that it went on to write.
+        self.is_stale = False
+        # The argument of the block that stands for each value from around it.
+        self.captures: dict[Value, ir.Value] = {}
         # Pure values that are worth making only once, such as constants.
         self.memo: dict[Hashable, Any] = {}
-        self._op_count = 0
+        self._op_counter: Iterator[int] = parent._op_counter if parent else itertools.count(1)
         self._end = ir.InsertionPoint(block)
+
+    def is_within(self, other: "Builder") -> bool:
+        builder: Builder | None = self
+        while builder is not None and builder is not other:
+            builder = builder.parent
+        return builder is other
 
     def create(
         self,
@@ -131,28 +157,41 @@ class Builder:
         location: ir.Location | None = None,
     ) -> ir.Value:
         """Appends an op, by default at the user's current line, and gives its result if any."""
-        self._op_count += 1
-        if self._op_count > MAX_OPS:
-            raise UnsupportedError(
-                f"the function makes more than {MAX_OPS:,} operations, as its loops are unrolled; "
-                "compile the body of the longest loop instead"
-            )
-        handles = []
-        for operand in operands:
-            if operand.builder is not self:
-                raise escaped()
-            handles.append(operand.handle)
-        results = [] if result is None else [result]
+        results, handles = [] if result is None else [result], self._handles(operands)
         op = ir.Operation.create(
             name, results, handles, attributes, None, 0, location or user_location(), self._end
         )
         return op.result if results else None
+
+    def create_with_regions(
+        self, name: str, operands: Sequence[Value], results: list[ir.Type], regions: int
+    ) -> ir.Operation:
+        handles = self._handles(operands)
+        return ir.Operation.create(
+            name, results, handles, None, None, regions, user_location(), self._end
+        ).operation
+
+    def _handles(self, operands: Sequence[Value]) -> list[ir.Value]:
+        """The operands of one more op."""
+        if next(self._op_counter) > MAX_OPS:
+            raise UnsupportedError(
+                f"the function makes more than {MAX_OPS:,} operations, as Python's loops are "
+                "unrolled; write the longest with dh.fori_loop or dh.while_loop"
+            )
+        return [x.handle if x.builder is self else self._capture(x) for x in operands]
+
+    def _capture(self, value: Value) -> ir.Value:
+        if value not in self.captures:
+            if not self.is_within(value.builder):
+                raise escaped()
+            self.captures[value] = self.block.add_argument(value.handle.type, user_location())
+        return self.captures[value]
 
 
 def escaped() -> TraceError:
     return locate(
         TraceError(
             "a traced array is used outside the call that made it; "
-            "return it from the compiled function instead"
+            "return it from the compiled function, loop body or branch instead"
         )
     )

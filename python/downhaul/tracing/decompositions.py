@@ -7,6 +7,8 @@ from downhaul.tracing import primitives
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.size_values import index_value, to_size
 from downhaul.tracing.sizes import (
+    FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     Shape,
@@ -72,10 +74,19 @@ def matmul(x: Tensor, y: Tensor, batch: Shape) -> Tensor:
 
 
 def hypot(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.itemsize < FLOAT32.itemsize:
+        return convert(hypot(convert(x, FLOAT32), convert(y, FLOAT32)), x.dtype)
     x, y = abs(x), abs(y)
-    large = apply("max", x, y)
-    ratio = apply("min", x, y) / large
-    result = select(compare("eq", large, 0), 0, large * apply("sqrt", ratio * ratio + 1))
+    # Scaling by a power of two is exact, and keeps the squares in range.
+    limit, factor = (2.0**500, 2.0**600) if x.dtype == FLOAT64 else (2.0**50, 2.0**90)
+    size = x + y
+    is_huge, is_tiny = compare("gt", size, limit), compare("lt", size, 1 / limit)
+
+    def scale(if_huge: float) -> Tensor:
+        return select(is_huge, if_huge, select(is_tiny, 1 / if_huge, scalar(1, x.dtype)))
+
+    a, b = x * scale(1 / factor), y * scale(1 / factor)
+    result = apply("sqrt", a * a + b * b) * scale(factor)
     return select(compare("eq", x, math.inf) | compare("eq", y, math.inf), math.inf, result)
 
 
@@ -96,7 +107,7 @@ def checked_indices(indices: Tensor, axis: int, size: Size) -> Tensor:
     indices = convert(indices, INT64)
     if is_empty(indices.shape):
         return indices
-    if same(size, 0) and element_count(indices.shape) != 0:
+    if same(size, 0) and not depends_on_data(*indices.shape) and element_count(indices.shape) != 0:
         raise IndexError(f"cannot index axis {axis}, which has size 0")
     bounds = indices.bounds
     if not (bounds and is_surely_less(-size - 1, bounds[0]) and is_surely_less(bounds[1], size)):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class RuntimeNumber(ABC):
-    """A bool, int or float whose value may differ from call to call without a new trace."""
+    """A Python number whose value may differ from call to call without a new trace."""
 
     __slots__ = ("_symbol",)
 
@@ -19,11 +19,11 @@ class RuntimeNumber(ABC):
 
     @property
     @abstractmethod
-    def python_type(self) -> type[bool] | type[int] | type[float]: ...
+    def python_type(self) -> type[complex]: ...
 
     @abstractmethod
     def as_tensor(self) -> Tensor:
-        """The value as an input of rank 0: a bool, an int64 or a float64."""
+        """The value as an input of rank 0: a bool, an int64, a float64 or a complex128."""
 
     @abstractmethod
     def specialize(self) -> bool | int | float:

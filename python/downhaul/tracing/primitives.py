@@ -10,9 +10,9 @@ from downhaul.tracing.builder import (
     string_attribute,
 )
 from downhaul.tracing.size_values import size_list
-from downhaul.tracing.sizes import INT64, DType, Shape, Size, same_shape
+from downhaul.tracing.sizes import INT64, DType, Shape, Size, is_complex, same_shape
 from downhaul.tracing.symbolic import same
-from downhaul.tracing.tensor import Tensor, emit
+from downhaul.tracing.tensor import COMPLEX_RULES, Tensor, emit
 from downhaul.tracing.trace import current_trace
 
 _COMBINERS = {name: f"{code} : i32" for code, name in enumerate(("add", "mul", "max", "min"))}
@@ -77,6 +77,8 @@ def gather(source: Tensor, indices: Sequence[Tensor]) -> Tensor:
 def scatter(
     source: Tensor, indices: Sequence[Tensor], update: Tensor, combiner: str | None = None
 ) -> Tensor:
+    if is_complex(source.dtype) and combiner not in (None, "add"):
+        return COMPLEX_RULES["scatter"](combiner)
     attributes = {"combiner": parsed_attribute(_COMBINERS[combiner])} if combiner else None
     return emit("dh.scatter", (source, update, *indices), source.shape, source.dtype, attributes)
 
@@ -85,6 +87,8 @@ def reduce(combiner: str, x: Tensor, axes: Iterable[int]) -> Tensor:
     reduced = tuple(sorted(axes))
     if not reduced:
         return x
+    if is_complex(x.dtype) and combiner != "add":
+        return COMPLEX_RULES["reduce"](combiner, x, reduced)
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in reduced)
     attributes = {
         "combiner": parsed_attribute(_COMBINERS[combiner]),
@@ -94,6 +98,8 @@ def reduce(combiner: str, x: Tensor, axes: Iterable[int]) -> Tensor:
 
 
 def cumulative(x: Tensor, combiner: str, axis: int) -> Tensor:
+    if is_complex(x.dtype) and combiner != "add":
+        return COMPLEX_RULES["cumulative"](x, combiner, axis)
     attributes = {
         "combiner": parsed_attribute(_COMBINERS[combiner]),
         "axis": parsed_attribute(f"{axis} : i64"),
@@ -103,10 +109,14 @@ def cumulative(x: Tensor, combiner: str, axis: int) -> Tensor:
 
 def argsort(x: Tensor) -> Tensor:
     """The stable order of the last axis, with NaN last."""
+    if is_complex(x.dtype):
+        return COMPLEX_RULES["argsort"](x)
     return emit("dh.argsort", (x,), x.shape, INT64, None, (0, x.shape[-1] - 1))
 
 
 def dot(x: Tensor, y: Tensor) -> Tensor:
+    if is_complex(x.dtype):
+        return COMPLEX_RULES["dot"](x, y)
     return emit("dh.dot", (x, y), (*x.shape[:-1], y.shape[-1]), x.dtype)
 
 

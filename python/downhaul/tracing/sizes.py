@@ -12,7 +12,7 @@ import numpy as np
 
 from downhaul.errors import ShapeError
 from downhaul.tracing.symbolic import Size as Size
-from downhaul.tracing.symbolic import SymbolicSize, same, simplified
+from downhaul.tracing.symbolic import SymbolicSize, depends_on_data, same, simplified
 
 type Shape = tuple[Size, ...]
 type DType = np.dtype[Any]
@@ -22,6 +22,37 @@ INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+COMPLEX128: DType = np.dtype(np.complex128)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    """Asks without importing ml_dtypes, which defines it."""
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype.itemsize == 2 and is_float(dtype)
+
+
+def is_complex(dtype: DType) -> bool:
+    return dtype.kind == "c"
+
+
+def is_inexact(dtype: DType) -> bool:
+    return is_float(dtype) or is_complex(dtype)
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu"
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a real part."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if is_complex(dtype) else dtype
 
 
 def is_static(sizes: Iterable[object]) -> bool:
@@ -64,7 +95,9 @@ def common_shape(shapes: Iterable[Shape]) -> Shape | None:
             continue
         sizes = list(result)
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if is_one(sizes[axis]) or not (stretches_to(size, sizes[axis])):
+            if depends_on_data(sizes[axis], size):
+                sizes[axis] = _data_sizes().common_size(sizes[axis], size)
+            elif is_one(sizes[axis]) or not (stretches_to(size, sizes[axis])):
                 if sizes[axis] != 1:
                     return None
                 sizes[axis] = size
@@ -72,7 +105,16 @@ def common_shape(shapes: Iterable[Shape]) -> Shape | None:
     return simplified_shape(result)
 
 
+def _data_sizes() -> Any:
+    from downhaul.tracing import data_sizes  # which imports this module
+
+    return data_sizes
+
+
 def stretches_to(size: Size, target: Size) -> bool:
+    if depends_on_data(size, target) and not is_one(size):
+        _data_sizes().require_stretches(size, target)
+        return True
     return bool(is_one(size) or size == target or size == 1)
 
 

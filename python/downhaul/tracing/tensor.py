@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from mlir import ir
 
+from downhaul.errors import UnsupportedError
 from downhaul.tracing.builder import (
     ELEMENT_NAMES,
     Builder,
@@ -24,20 +25,28 @@ from downhaul.tracing.sizes import (
     Shape,
     Size,
     common_shape,
+    is_complex,
+    is_inexact,
+    is_integer,
     is_one,
     is_static,
+    real_dtype,
     same_shape,
 )
-from downhaul.tracing.symbolic import SymbolicSize, simplified
+from downhaul.tracing.symbolic import SymbolicSize, depends_on_data, simplified
 from downhaul.tracing.trace import current_trace
 
 # A Python number beside a tensor takes the tensor's dtype.
-type Operand = Tensor | bool | Size | float
+type Operand = Tensor | bool | Size | float | complex
 type Bounds = tuple[Any, Any]
 
 _COMPARISONS = {
     name: f"{code} : i32" for code, name in enumerate(("eq", "ne", "lt", "le", "gt", "ge"))
 }
+
+# What stands in for the ops that the dialect does not have for complex elements.
+COMPLEX_RULES: dict[str, Callable[..., Tensor]] = {}
+_LINEAR = ("add", "sub", "neg")
 
 
 class Tensor(Value):
@@ -129,7 +138,9 @@ def constant(data: np.ndarray[Any, Any]) -> Tensor:
     memo = current_trace().builder.memo
     key = (data.dtype, data.shape, data.tobytes())
     if key not in memo:
-        bounds = (data.item(),) * 2 if data.size == 1 else (data.min().item(), data.max().item())
+        bounds = (data.item(),) * 2 if data.size == 1 else None
+        if not bounds and data.dtype.kind in "biuf":
+            bounds = data.min().item(), data.max().item()
         attributes = {"value": elements_attribute(data)}
         memo[key] = emit("dh.constant", (), data.shape, data.dtype, attributes, bounds)
     result: Tensor = memo[key]
@@ -169,7 +180,11 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
     memo, key = current_trace().builder.memo, (x, sizes, *operands)
     if key not in memo:
         source = x
-        if (stated := stretchable(x.shape, shape)) is not x.shape:
+        if depends_on_data(*x.shape, *shape):
+            from downhaul.tracing.data_sizes import stretched  # which imports this module
+
+            source = stretched(x, shape)
+        elif (stated := stretchable(x.shape, shape)) is not x.shape:
             attributes = {"dtype": parsed_attribute(ELEMENT_NAMES[x.dtype])}
             source = emit("dh.convert", (x,), stated, x.dtype, attributes)
         attributes = {"static_sizes": sizes}
@@ -190,19 +205,63 @@ def stretchable(shape: Shape, target: Shape) -> Shape:
 def convert(x: Tensor, dtype: DType) -> Tensor:
     if x.dtype == dtype:
         return x
-    exact = dtype == INT64 and x.dtype.kind == "i"
+    if is_complex(dtype) and not is_complex(x.dtype):
+        return from_parts(convert(x, real_dtype(dtype)), 0)
+    if is_complex(x.dtype) and not is_complex(dtype):
+        return compare("ne", x, 0) if dtype == BOOL else convert(real(x), dtype)
+    exact = dtype == INT64 and is_integer(x.dtype) and x.dtype.itemsize < 8
     attributes = {"dtype": parsed_attribute(ELEMENT_NAMES[dtype])}
     return emit("dh.convert", (x,), x.shape, dtype, attributes, x.bounds if exact else None)
+
+
+def bitcast(x: Tensor, dtype: DType) -> Tensor:
+    attributes = {"dtype": parsed_attribute(ELEMENT_NAMES[dtype])}
+    return emit("dh.bitcast", (x,), x.shape, dtype, attributes)
+
+
+def from_parts(x: Operand, y: Operand) -> Tensor:
+    """x + iy, for parts of float32 or float64."""
+    parts = _unify((x, y))
+    result = emit("dh.complex", parts, parts[0].shape, np.result_type(parts[0].dtype, 1j))
+    memo = current_trace().builder.memo
+    memo["dh.real", result], memo["dh.imag", result] = parts
+    return result
+
+
+def real(z: Tensor) -> Tensor:
+    return _part("dh.real", z) if is_complex(z.dtype) else z
+
+
+def imag(z: Tensor) -> Tensor:
+    return _part("dh.imag", z) if is_complex(z.dtype) else full(z.shape, 0, z.dtype)
+
+
+def conjugate(z: Tensor) -> Tensor:
+    return from_parts(real(z), -imag(z)) if is_complex(z.dtype) else z
+
+
+def _part(name: str, z: Tensor) -> Tensor:
+    memo = current_trace().builder.memo
+    if (name, z) not in memo:
+        memo[name, z] = emit(name, (z,), z.shape, real_dtype(z.dtype))
+    result: Tensor = memo[name, z]
+    return result
 
 
 def apply(name: str, *operands: Operand) -> Tensor:
     """The elementwise op `dh.<name>`."""
     tensors = _unify(operands)
+    if is_complex(tensors[0].dtype) and name not in _LINEAR:
+        if name not in COMPLEX_RULES:
+            raise UnsupportedError(f"{name} of {tensors[0].dtype} is not supported")
+        return COMPLEX_RULES[name](*tensors)
     return emit(f"dh.{name}", tensors, tensors[0].shape, tensors[0].dtype)
 
 
 def compare(predicate: str, x: Operand, y: Operand) -> Tensor:
     tensors = _unify((x, y))
+    if is_complex(tensors[0].dtype):
+        return COMPLEX_RULES["compare"](predicate, *tensors)
     attributes = {"predicate": parsed_attribute(_COMPARISONS[predicate])}
     return emit("dh.compare", tensors, tensors[0].shape, BOOL, attributes)
 
@@ -214,7 +273,7 @@ def select(condition: Tensor, x: Operand, y: Operand) -> Tensor:
 
 
 def is_nan(x: Tensor) -> Tensor:
-    return compare("ne", x, x) if x.dtype.kind == "f" else full(x.shape, False, BOOL)
+    return compare("ne", x, x) if is_inexact(x.dtype) else full(x.shape, False, BOOL)
 
 
 def _unify(operands: Sequence[Operand], least: Shape = ()) -> list[Tensor]:

@@ -17,7 +17,7 @@ from downhaul.tracing.builder import (
 from downhaul.tracing.layout import Strides
 from downhaul.tracing.size_values import index_value, size_list
 from downhaul.tracing.sizes import DType, Shape, Size
-from downhaul.tracing.tensor import Tensor
+from downhaul.tracing.tensor import Tensor, imag, real
 from downhaul.tracing.trace import current_trace
 
 
@@ -30,6 +30,8 @@ class RuntimeIndex(NamedTuple):
 
 type Start = Size | RuntimeIndex
 
+_PARTS = {"dh.real": real, "dh.imag": imag}
+
 
 class View(NamedTuple):
     name: str
@@ -39,12 +41,14 @@ class View(NamedTuple):
     operands: Sequence[Value] = ()
 
     def of_tensor(self, source: Tensor) -> Tensor:
+        if self.name in _PARTS:
+            return _PARTS[self.name](source)
         result = self._create(source, shaped_type(self.shape, source.dtype))
-        return Tensor(source.builder, result, self.shape, source.dtype, source.bounds)
+        return Tensor(current_trace().builder, result, self.shape, source.dtype, source.bounds)
 
     def of_array(self, source: Value, dtype: DType) -> Value:
         result = self._create(source, shaped_type(self.shape, dtype, mutable=True))
-        return Value(source.builder, result)
+        return Value(current_trace().builder, result)
 
     def _create(self, source: Value, result: ir.Type) -> ir.Value:
         return current_trace().builder.create(
@@ -88,6 +92,10 @@ def sliced(starts: Sequence[Start], shape: Shape, steps: Sequence[int]) -> View:
 
 def diagonal(source: Shape) -> View:
     return View("dh.diagonal", source[:-1], {}, user_location())
+
+
+def part(name: str, shape: Shape) -> View:
+    return View(f"dh.{name}", shape, {}, user_location())
 
 
 def strided(offset: int, shape: Shape, strides: Strides) -> View:

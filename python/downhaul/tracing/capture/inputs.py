@@ -144,6 +144,8 @@ class Inputs:
         end = max(byte_bounds(source.value)[1] for source in sources)
         members = {}
         for index, source in zip(group, sources, strict=True):
+            if (source.value.ctypes.data - begin) % dtype.itemsize and source.value.dtype == dtype:
+                raise UnsupportedError(f"{source.name} overlaps another array by half an element")
             if source.value.dtype != dtype:
                 raise UnsupportedError(
                     f"{sources[0].name} ({dtype}) and {source.name} ({source.value.dtype}) overlap "

@@ -10,10 +10,12 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+import numpy as np
+
 from downhaul._native import checked_int64
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.number import RuntimeNumber
-from downhaul.tracing.sizes import FLOAT64, INT64, Size
+from downhaul.tracing.sizes import Size
 from downhaul.tracing.symbolic import SymbolicSize, symbol
 from downhaul.tracing.tensor import Tensor, scalar
 
@@ -58,13 +60,13 @@ class Number(RuntimeNumber):
         self.is_specialized = False
 
     @property
-    def python_type(self) -> type[int] | type[float]:
+    def python_type(self) -> type[complex]:
         return type(self.source.value)
 
     __class__ = python_type  # type: ignore[assignment]
 
     def as_tensor(self) -> Tensor:
-        dtype = FLOAT64 if self.python_type is float else INT64
+        dtype = np.dtype(self.python_type)
         if self.is_specialized:
             return scalar(self.source.value, dtype)
         if self._tensor is None:
@@ -81,6 +83,8 @@ class Number(RuntimeNumber):
         return value
 
     def __getattr__(self, name: str) -> Any:
+        if self.python_type is complex and name in ("real", "imag"):
+            return self._scope.compute(getattr, self, name)
         if name in ("real", "numerator") and hasattr(self.source.value, name):
             return self
         if name.startswith("_") or not hasattr(self.source.value, name):

@@ -18,7 +18,7 @@ from downhaul.tracing.capture.scope import Scope
 from downhaul.tracing.layout import is_always_dense
 from downhaul.tracing.results import Placement, TracedModule
 from downhaul.tracing.sizes import DType, Shape, is_static, same_shape
-from downhaul.tracing.symbolic import SymbolicSize, same
+from downhaul.tracing.symbolic import SymbolicSize, depends_on_data, same
 
 
 class Builder:
@@ -157,9 +157,14 @@ class Outputs:
         else:
             assert placement.input is not None
             base, start = self._scope.inputs.addresses[placement.input]
+        if depends_on_data(placement.offset, *placement.shape, *placement.strides):
+            assert placement.offset_block is not None
+            known = steps.constant((start, placement.writeable, placement.dtype))
+            return steps.call(_view_by, base, known, blocks[placement.offset_block])
         size = placement.dtype.itemsize
         strides = tuple(stride * size for stride in placement.strides)
-        layout = start + placement.offset * size, placement.shape, strides, placement.writeable
+        offset = start + placement.offset * size
+        layout = offset, placement.shape, strides, placement.writeable, placement.dtype
         if not is_static((layout[0], *placement.shape, *strides)):
             described = Builder(self._scope, steps, self._add_traced).build(layout)
         else:
@@ -172,6 +177,7 @@ class Outputs:
 def _is_whole(placement: Placement, block: tuple[Shape, DType] | None) -> bool:
     return (
         block is not None
+        and block[1] == placement.dtype
         and same_shape(block[0], placement.shape)
         and placement.writeable
         and placement.offset_block is None
@@ -180,5 +186,15 @@ def _is_whole(placement: Placement, block: tuple[Shape, DType] | None) -> bool:
     )
 
 
+def _view_by(base: Any, known: tuple[int, bool, DType], layout: Any) -> Any:
+    (start, writeable, dtype), (offset, *sizes) = known, layout.tolist()
+    shape, strides = sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
+    in_bytes = tuple(stride * dtype.itemsize for stride in strides)
+    return _native.view(
+        base, (start + offset * dtype.itemsize, tuple(shape), in_bytes, writeable, dtype)
+    )
+
+
 def _view_at(base: Any, layout: tuple[Any, ...], elements: Any) -> Any:
-    return _native.view(base, (layout[0] + operator.index(elements) * base.itemsize, *layout[1:]))
+    offset = layout[0] + operator.index(elements) * layout[-1].itemsize
+    return _native.view(base, (offset, *layout[1:]))

@@ -1,0 +1,99 @@
+"""The complementary error function, the logarithm of gamma, and the logistic function."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from downhaul.tracing.sizes import FLOAT64
+from downhaul.tracing.tensor import Tensor, apply, compare, convert, select
+
+# x in [0, inf) is mapped to (x - this) / (x + this) in [-1, 1).
+_ERFC_CENTRE = 4
+# From here on, Stirling's series is exact to rounding.
+_STIRLING_FROM = 10
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+
+
+def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """The lowest power comes first."""
+    result = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        result = result * x + coefficient
+    return result
+
+
+def logistic(x: Tensor) -> Tensor:
+    return apply("div", 1, apply("exp", -x) + 1)
+
+
+def _scaled_erfc(x: float) -> float:
+    """exp(x * x) * erfc(x), by its continued fraction where that converges quickly."""
+    if x < 1:
+        return math.exp(x * x) * math.erfc(x)
+    tail = x
+    for term in range(400, 0, -1):
+        tail = x + term / 2 / tail
+    return 1 / (tail * math.sqrt(math.pi))
+
+
+@cache
+def _erfc_coefficients() -> list[float]:
+    """Of (1 + 2x) * exp(x * x) * erfc(x), which is nearly constant, in the mapped variable."""
+    mapped = np.cos(np.linspace(0, math.pi, 200)[1:])
+    points = _ERFC_CENTRE * (1 + mapped) / (1 - mapped)
+    values = [(1 + 2 * x) * _scaled_erfc(x) - 1 for x in points]
+    series = np.polynomial.chebyshev.chebfit(mapped, values, 23)
+    return [float(each) for each in np.polynomial.chebyshev.cheb2poly(series)]
+
+
+def erfc(x: Tensor) -> Tensor:
+    # Beyond 28 the result is 0.
+    size = apply("min", abs(convert(x, FLOAT64)), 28)
+    mapped = (size - _ERFC_CENTRE) / (size + _ERFC_CENTRE)
+    scaled = (_polynomial(mapped, _erfc_coefficients()) + 1) / (size * 2 + 1)
+    # The square of the leading bits is exact, and exp would magnify any error in it.
+    head = apply("trunc", size * 2.0**16) * 2.0**-16
+    tail = scaled * apply("exp", (head - size) * (head + size)) * apply("exp", -head * head)
+    return convert(select(x < 0, -tail + 2, tail), x.dtype)
+
+
+@cache
+def _log_gamma_coefficients() -> list[float]:
+    """Of the Taylor series of log(gamma(2 + t)) / t, whose terms are (zeta(k) - 1) / k."""
+    cut = 1000
+
+    def zeta_less_one(k: int) -> float:
+        rest = cut ** (1 - k) / (k - 1) + cut**-k / 2 + k * cut ** (-k - 1) / 12
+        return math.fsum([rest, *(n**-k for n in range(2, cut))])
+
+    return [1 - np.euler_gamma, *((-1) ** k * zeta_less_one(k) / k for k in range(2, 29))]
+
+
+def _log_gamma_of_positive(x: Tensor) -> Tensor:
+    # A small x is moved to within a half of 2, by gamma(x + 1) = x * gamma(x).
+    nearest = apply("round", x)
+    offset = x - nearest
+    factors = select(nearest < 1, x * (x + 1), select(nearest < 2, x, 1))
+    for step in range(1, _STIRLING_FROM - 1):
+        factors = select(nearest >= step + 2, factors * (x - step), factors)
+    is_large = x >= _STIRLING_FROM
+    logarithm = apply("log", select(is_large, x, factors))
+    near_two = offset * _polynomial(offset, _log_gamma_coefficients())
+    small = near_two + select(nearest < 2, -logarithm, logarithm)
+
+    inverse = apply("div", 1, x)
+    terms = [number / (2 * k * (2 * k - 1)) for k, number in enumerate(_BERNOULLI, 1)]
+    correction = inverse * _polynomial(inverse * inverse, terms) + (math.log(math.tau) - 1) / 2
+    return select(is_large, (x - 0.5) * (logarithm - 1) + correction, small)
+
+
+def log_gamma(x: Tensor) -> Tensor:
+    """log(|gamma(x)|). An infinity gives itself."""
+    wide = convert(x, FLOAT64)
+    positive = _log_gamma_of_positive(abs(wide))
+    sine = apply("sin", abs(wide - apply("round", wide)) * math.pi)
+    reflected = -apply("log", sine / math.pi) - apply("log", -wide) - positive
+    result = select(compare("eq", abs(wide), math.inf), wide, select(wide < 0, reflected, positive))
+    return convert(result, x.dtype)
