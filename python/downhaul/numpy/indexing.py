@@ -26,7 +26,7 @@ from downhaul.numpy.operators import to_number
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import combiner_of
 from downhaul.numpy.registry import implements
-from downhaul.numpy.selections import picked_by
+from downhaul.numpy.selections import has_no_elements, picked_by
 from downhaul.numpy.shapes import moved, ravel
 from downhaul.numpy.subscripts import Subscript, parse
 from downhaul.numpy.ufuncs import to_mask
@@ -83,9 +83,10 @@ def by_integers(subscript: Subscript) -> tuple[_Selection, list[Tensor]]:
     if picked is None:
         listed = " with ".join(described(index) for index, _ in given)
         raise IndexError(f"cannot broadcast the indices {listed}")
+    is_unused = is_empty(picked) or (len(given) > 1 and has_no_elements(picked))
     indices = [
         convert(index, INT64)
-        if source_axis is None or is_empty(picked)
+        if source_axis is None or is_unused
         else checked_indices(index, source_axis, subscript.view.shape[view_axis])
         for (index, source_axis), view_axis in zip(given, axes, strict=True)
     ]
@@ -189,6 +190,7 @@ def _scatter(
 
 
 def _define_at(ufunc: np.ufunc) -> None:
+    """As a scatter. The module `ufunc_methods` calls this only where that is right."""
     name = f"{ufunc.__name__}.at"
 
     def at(a: Any, indices: Any, b: Any, /) -> None:
@@ -199,10 +201,6 @@ def _define_at(ufunc: np.ufunc) -> None:
             view = TracedArray(subscript.view)
             registry.function(ufunc)(view, operand, out=view, casting="unsafe")
             return
-        if not np.can_cast(operand.dtype, array.dtype, "same_kind"):
-            raise UnsupportedError(
-                f"np.{name} of {operand.dtype} into {array.dtype} is not supported"
-            )
         value = convert(operand.read(), array.dtype)
         if ufunc is np.subtract:
             value = registry.function(np.negative)(Array.holding(value))._as_array().read()
@@ -227,12 +225,17 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     positions = convert(given.read(), INT64)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode == "raise" or size == 0:
-        positions = checked_indices(positions, along, size)
-    elif mode == "wrap":
-        positions = apply("mod", positions, size)
+    if mode == "raise" or has_no_elements((size,)):
+        if not has_no_elements(x.shape[:along]):
+            positions = checked_indices(positions, along, size)
     else:
-        positions = apply("min", apply("max", positions, 0), size - 1)
+        if mode == "wrap":
+            positions = apply("mod", positions, size)
+        else:
+            positions = apply("min", apply("max", positions, 0), size - 1)
+        if depends_on_data(size):
+            # The axis may turn out to be empty.
+            positions = checked_indices(positions, along, size)
     rows = primitives.gather(primitives.transpose(x, moved(x.ndim, [along], [0])), [positions])
     permutation = moved(rows.ndim, range(given.ndim), range(along, along + given.ndim))
     return deliver("take", primitives.transpose(rows, permutation), None, out, "unsafe")

@@ -16,6 +16,7 @@ from downhaul.tracing.masks import Picked
 from downhaul.tracing.sizes import (
     BOOL,
     INT64,
+    Shape,
     Size,
     broadcasts_to,
     element_count,
@@ -23,6 +24,7 @@ from downhaul.tracing.sizes import (
     is_inexact,
 )
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, compare, convert, full, is_nan, select
 
 
@@ -33,6 +35,11 @@ def size_from(count: Tensor) -> Size:
 
 def picked_by(condition: Any) -> Picked:
     return masks.pick(to_tensor(condition, BOOL), size_from)
+
+
+def has_no_elements(shape: Shape) -> bool:
+    """Guards the answer, where a guard can. Eager checks no index that it has no use for."""
+    return any(size == 0 for size in shape if not depends_on_data(size))
 
 
 def _flat(a: Any) -> Tensor:
@@ -87,7 +94,9 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     if picked.mask.ndim != 1:
         raise ShapeError(f"compress: the condition {described(picked.mask)} must have one axis")
     along = to_axis(0 if axis is None else axis, x.ndim)
-    positions = checked_indices(picked.positions, along, x.shape[along])
+    positions = picked.positions
+    if not has_no_elements(x.shape[:along]):
+        positions = checked_indices(positions, along, x.shape[along])
     return deliver("compress", _take(x, positions, along), None, out, "unsafe")
 
 

@@ -16,8 +16,8 @@ from downhaul.numpy.operands import (
     to_size,
     to_tensor,
 )
-from downhaul.tracing.data_sizes import data_size
 from downhaul.numpy.traced_slices import window
+from downhaul.tracing.data_sizes import data_size
 from downhaul.tracing.decompositions import checked_position, runtime_index, start_at
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import BOOL, INT64, Size, is_empty
@@ -81,8 +81,8 @@ def parse(array: Array, key: Any) -> Subscript:
             shape.append(1)
         elif type(item) is Array and item.shape:
             advanced.append((place, len(shape)))
-            result.indices.append(IndexArray(item, len(shape), axis))
-            _check_mask(item, array, axis)
+            for offset, each in enumerate(_fitted_to_axes(item, array, axis)):
+                result.indices.append(IndexArray(each, len(shape) + offset, axis + offset))
             keep_axes(_axes_used(item))
         else:
             advanced.append((place, len(shape)))
@@ -126,11 +126,16 @@ def _axes_used(item: Any) -> int:
     return item.ndim if type(item) is Array and item.dtype == BOOL else 1
 
 
-def _check_mask(index: Array, array: Array, axis: int) -> None:
-    if index.dtype == BOOL and index.shape != array.shape[axis : axis + index.ndim]:
+def _fitted_to_axes(index: Array, array: Array, axis: int) -> list[Array]:
+    """The index itself, or empty integers for a mask that fits only because it is empty."""
+    covered = array.shape[axis : axis + index.ndim]
+    if index.dtype != BOOL or index.shape == covered:
+        return [index]
+    if any(own != 0 and own != size for own, size in zip(index.shape, covered, strict=True)):
         raise IndexError(
             f"the mask {described(index)} does not match {described(array)} from axis {axis}"
         )
+    return [to_array([], INT64)] * index.ndim
 
 
 def span(item: slice, size: Size) -> tuple[Start, Size, int]:
