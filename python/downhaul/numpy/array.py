@@ -155,6 +155,9 @@ class Traced(folding.Derived):
     def __getitem__(self, key: Any) -> Any:
         return folding.call(operator.getitem, registry.method("__getitem__"), (self, key), {})
 
+    def __array_namespace__(self, *, api_version: Any = None) -> Any:
+        return np.empty(0).__array_namespace__(api_version=api_version)
+
     def __copy__(self) -> Any:
         return registry.method("copy")(self, "K")
 

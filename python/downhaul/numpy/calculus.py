@@ -22,27 +22,35 @@ from downhaul.numpy.operands import check_cast, to_axes, to_axis, to_int, to_siz
 from downhaul.numpy.registry import function, implements
 
 
-def _derivative(f: Any, spacing: Any, edge_order: int) -> tuple[Any, Any, Any]:
+def _parabola_slope(f: Any, left: Any, right: Any, at: int) -> Any:
+    """Of each three neighbours on the last axis, at the first, second or third of them."""
+    span = left + right
+    # For each point, the sum of the signed distances from the other two to the place.
+    distances = [
+        (-left - span, -span, -left),
+        (-right, left - right, left),
+        (right, span, span + right),
+    ][at]
+    scales = left * span, -left * right, right * span
+    values = f[..., :-2], f[..., 1:-1], f[..., 2:]
+    return sum(d / scale * y for d, scale, y in zip(distances, scales, values, strict=True))
+
+
+def _derivative(f: Any, steps: Any, edge_order: int) -> tuple[Any, Any, Any]:
     """At the start, in the middle and at the end of the last axis."""
-    if not np.ndim(spacing):
-        middle = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
-        first = second = last = before_last = spacing
-    else:
-        left, right = spacing[:-1], spacing[1:]
-        slopes = np.diff(f) / spacing
-        uneven = (slopes[..., :-1] * right + slopes[..., 1:] * left) / (left + right)
+
+    def step(start: int | None, stop: int | None) -> Any:
+        return steps[start:stop] if np.ndim(steps) else steps
+
+    middle = (f[..., 2:] - f[..., :-2]) / (2.0 * step(1, None))
+    if np.ndim(steps):
         # With even steps, an element has no bearing on its own derivative, even if it is NaN.
-        even = (f[..., 2:] - f[..., :-2]) / (2.0 * left)
-        middle = np.where((spacing == spacing[0]).all(), even, uneven)
-        first, second, last, before_last = spacing[:1], spacing[1:2], spacing[-1:], spacing[-2:-1]
-
-    def one_sided(g: Any, near: Any, far: Any) -> Any:
-        slope = (g[..., 1:2] - g[..., :1]) / near
-        if edge_order == 1:
-            return slope
-        return slope + (slope - (g[..., 2:3] - g[..., 1:2]) / far) * (near / (near + far))
-
-    return one_sided(f, first, second), middle, one_sided(f[..., ::-1], -last, -before_last)
+        uneven = _parabola_slope(f, steps[:-1], steps[1:], 1)
+        middle = np.where((steps == steps[0]).all(), middle, uneven)
+    if edge_order == 1:
+        return np.diff(f[..., :2]) / step(0, 1), middle, np.diff(f[..., -2:]) / step(-1, None)
+    start = _parabola_slope(f[..., :3], 1.0 * step(0, 1), 1.0 * step(1, 2), 0)
+    return start, middle, _parabola_slope(f[..., -3:], 1.0 * step(-2, -1), 1.0 * step(-1, None), 2)
 
 
 @implements(np.gradient)
@@ -51,7 +59,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     axes, order = to_axes(axis, x.ndim), to_int(edge_order)
     if x.dtype.kind == "b" and axes:
         raise TypeError("gradient: bools cannot be subtracted")
-    x, spacings = inexact(x), [*map(weak, varargs or [1.0])]
+    x = traced(x, None if x.dtype.kind in "fc" else np.float64)
+    spacings = [*map(weak, varargs or [1.0])]
     if len(spacings) == 1 and not np.ndim(spacings[0]):
         spacings *= len(axes)
     if len(spacings) != len(axes):

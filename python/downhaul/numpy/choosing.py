@@ -5,12 +5,22 @@ from typing import Any
 import numpy as np
 
 from downhaul.errors import ShapeError
-from downhaul.numpy.composing import counting, flattened, picked, rearranged, result, traced, weak
+from downhaul.numpy.composing import (
+    counting,
+    flattened,
+    is_zero,
+    never_empty,
+    picked,
+    rearranged,
+    result,
+    traced,
+    weak,
+)
 from downhaul.numpy.creation import promoted_type
 from downhaul.numpy.grids import in_range
 from downhaul.numpy.operands import check_cast, to_array, to_destination
 from downhaul.numpy.registry import function, implements
-from downhaul.tracing.sizes import BOOL, INT64
+from downhaul.tracing.sizes import BOOL, INT64, is_one
 
 
 @implements(np.select)
@@ -45,9 +55,9 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
 
 def _cycled(values: Any, like: Any) -> Any:
     """The values, repeated as often as it takes to fill an array."""
-    if values.size == 1:
+    if is_one(values.size):
         return values[0]
-    return rearranged(picked(values, counting(like.size) % values.size), like.shape)
+    return rearranged(picked(never_empty(values), counting(like.size) % values.size), like.shape)
 
 
 @implements(np.put, method="put")
@@ -56,7 +66,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     to_array(target).check_writeable()
     places, values = flattened(to_array(ind, INT64)), flattened(to_array(v, target.dtype))
     check_cast("put", places.dtype, INT64, "same_kind")
-    if places.size == 0 or values.size == 0:
+    if is_zero(places.size) or is_zero(values.size):
         return
     if mode != "raise" and target.size != 0:
         places = in_range("put", traced(places, INT64), target.size, mode)

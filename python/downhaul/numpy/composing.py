@@ -13,7 +13,8 @@ from downhaul.tracing import primitives
 from downhaul.tracing.layout import Order
 from downhaul.tracing.sizes import BOOL, Shape, Size, element_count, is_inexact
 from downhaul.tracing.storage import Array
-from downhaul.tracing.tensor import Tensor
+from downhaul.tracing.symbolic import depends_on_data
+from downhaul.tracing.tensor import Tensor, full
 
 
 def traced(value: Any, dtype: Any = None) -> Any:
@@ -60,6 +61,18 @@ def result(name: str, value: Any, order: Order | None = None, out: Any = None) -
 def part(x: Any, axis: int, start: Size | None, stop: Size | None) -> Any:
     """`x[start:stop]` along one axis."""
     return x[(slice(None),) * axis + (slice(start, stop),)]
+
+
+def is_zero(size: Size) -> bool:
+    """False for a size that depends on data, so what follows must cope with a 0."""
+    return not depends_on_data(size) and size == 0
+
+
+def never_empty(x: Any) -> Any:
+    """With one more element on its last axis, if the size of that depends on data."""
+    if not depends_on_data(x.shape[-1]):
+        return x
+    return np.concatenate([x, traced(full((*x.shape[:-1], 1), 0, x.dtype))], -1)
 
 
 def picked(x: Any, *indices: Any) -> Any:

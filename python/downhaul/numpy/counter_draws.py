@@ -46,14 +46,14 @@ def _bits(shape: Shape) -> Tensor:
 
 
 def _top(bits: Tensor, count: int) -> Tensor:
-    return apply("shr", bits, 64 - count) & (2**count - 1)
+    return apply("shr", bits, 64 - count) & ((1 << count) - 1)
 
 
 def _fraction(shape: Shape, dtype: DType = FLOAT64) -> Tensor:
     """Evenly spaced values in [0, 1)."""
     digits = np.finfo(dtype).nmant + 1
     whole = convert(_top(_bits(shape), digits), INT32 if digits < 32 else INT64)
-    return convert(whole, dtype) * 2.0**-digits
+    return convert(whole, dtype) * math.ldexp(1, -digits)
 
 
 def _shape(name: str, size: Any, *parameters: Any) -> Shape:

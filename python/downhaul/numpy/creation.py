@@ -19,6 +19,7 @@ from downhaul.numpy.operands import (
     check_cast,
     converts_itself,
     fitted,
+    is_data_integer,
     number_type,
     result_type,
     to_array,
@@ -34,6 +35,7 @@ from downhaul.numpy.operands import (
 )
 from downhaul.numpy.ordering import copy_order, is_kept, named_order
 from downhaul.numpy.registry import implements
+from downhaul.numpy.selections import size_from
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.layout import Order
 from downhaul.tracing.sizes import (
@@ -48,6 +50,7 @@ from downhaul.tracing.sizes import (
     is_integer,
 )
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, compare, convert, select
 
 # The fill of an array whose contents are unspecified.
@@ -133,6 +136,8 @@ def _pinned(value: Any) -> Any:
 
 
 def _distance(start: Any, stop: Any) -> Size:
+    if is_data_integer(start) or is_data_integer(stop) or depends_on_data(start, stop):
+        return size_from(apply("max", to_tensor(stop, INT64) - to_tensor(start, INT64), 0))
     return to_size(stop if type(start) is int and start == 0 else stop - start)
 
 
@@ -147,7 +152,8 @@ def arange(
         raise TypeError("arange() requires stop to be specified")
     start, step = 0 if start is None else start, 1 if step is None else _pinned(step)
 
-    if number_type(start) is int and number_type(stop) is int and type(step) is int:
+    are_ints = all(number_type(x) is int or is_data_integer(x) for x in (start, stop))
+    if are_ints and type(step) is int:
         # Only the length is pinned, so a range may slide from call to call.
         distance = _distance(start, stop) if step > 0 else _distance(stop, start)
         count = 0 if distance < 0 else (distance + abs(step) - 1) // abs(step)

@@ -348,7 +348,11 @@ def clip(
 
     operands = [array, *steps.values()]
     outs = [None if out is None else to_destination("clip", out)]
-    return elementwise("clip", kernel, operands, [result_type(operands)] * len(operands), outs)
+    dtype = result_type(operands)
+    if is_bfloat16(dtype) and len(steps) == 2:
+        # NumPy has no loop for it.
+        dtype = FLOAT32
+    return elementwise("clip", kernel, operands, [dtype] * len(operands), outs)
 
 
 def _rounded(x: Tensor, digits: int) -> Tensor:
@@ -386,6 +390,18 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any
 
     operands = [to_operand(value) for value in (a, b, rtol, atol)]
     return elementwise("isclose", kernel, operands, [result_type([*operands, 1.0])] * 4, [None])
+
+
+def _define_infinity(test: Any, infinity: float) -> None:
+    @implements(test, folds=True)
+    def is_infinity(x: Any, out: Any = None) -> Any:
+        if to_array(x).dtype.kind == "c":
+            raise TypeError(f"{test.__name__}: a complex number has no sign")
+        return np.equal(to_traced(x), infinity, out=out)
+
+
+_define_infinity(np.isposinf, math.inf)
+_define_infinity(np.isneginf, -math.inf)
 
 
 @implements(np.nan_to_num)

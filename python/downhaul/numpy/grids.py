@@ -15,6 +15,7 @@ from downhaul.numpy.ordering import named_order
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.capture.calls import call
 from downhaul.tracing.sizes import Size, check_shape, element_count
+from downhaul.tracing.tensor import constant
 
 
 def _across(vector: Any, axis: int, rank: int) -> Any:
@@ -115,7 +116,7 @@ def _joined(key: Any, axis: int, rank: int, position: int) -> Any:
         return arange(start, item.stop, item.step)
 
     def raised(value: Any) -> Any:
-        own, x = np.ndim(value), array(value, dtype, ndmin=rank)
+        own, x = np.ndim(value), traced(array(value, dtype, ndmin=rank))
         if not 0 < own < rank:
             return x
         first = position + rank - own + 1 if position < 0 else position
@@ -240,8 +241,8 @@ def _define_triangle(indices_of: Any) -> None:
         lengths = (diagonal + 1).clip(0, columns) if is_lower else columns - starts
         ends = lengths.cumsum()
         places = counting(int(lengths.sum()))
-        row = traced(ends.tolist(), np.int64).searchsorted(places, "right")
-        return row, places + traced((starts + lengths - ends).tolist(), np.int64)[row]
+        row = traced(constant(ends)).searchsorted(places, "right")
+        return row, places + traced(constant(starts + lengths - ends))[row]
 
 
 _define_triangle(np.tril_indices)

@@ -10,16 +10,20 @@ from downhaul.numpy.composing import (
     contents,
     counting,
     flattened,
+    is_zero,
+    never_empty,
     picked,
     require,
     traced,
     weak,
 )
 from downhaul.numpy.creation import promoted_type
-from downhaul.numpy.operands import to_array, to_size
+from downhaul.numpy.operands import check_cast, to_array, to_size
 from downhaul.numpy.registry import implements
+from downhaul.numpy.selections import size_from
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import FLOAT64, INT64, Size, is_inexact
+from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import full
 
 
@@ -29,11 +33,38 @@ def _tally(bins: Any, weights: Any, size: Size) -> Any:
     return traced(primitives.scatter(zeros, [contents(bins)], update, "add"))
 
 
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    bins = traced(x, INT64 if isinstance(x, list) and not x else None)
+    least = to_size(minlength)
+    if bins.dtype.kind not in "biu":
+        raise TypeError(f"bincount: {bins!r} must have integers")
+    if bins.ndim != 1 or (weights is not None and traced(weights).shape != bins.shape):
+        raise ShapeError(f"bincount: {bins!r} must be a vector, as long as its weights")
+    if least < 0:
+        raise ValueError("bincount: `minlength` must not be negative")
+    bins = traced(bins, INT64)
+    require(bins >= 0, ValueError, "bincount: an element is negative")
+    if weights is not None:
+        check_cast("bincount", traced(weights).dtype, FLOAT64, "safe")
+        # Eager ignores the weights of an empty vector, which shows in the dtype.
+        weights = None if is_zero(bins.size) else traced(weights, FLOAT64)
+    return _tally(bins, weights, size_from(contents(bins.max(initial=least - 1) + 1)))
+
+
+def _extremes(x: Any) -> tuple[Any, Any]:
+    """0 and 1 if there turn out to be no elements."""
+    if not depends_on_data(x.size):
+        return x.min(), x.max()
+    first, is_empty = picked(never_empty(x), traced(0)), traced(x.size) == 0
+    return x.min(initial=first), x.max(initial=first + is_empty)
+
+
 def _even_edges(x: Any, count: Size, limits: Any) -> Any:
     if count < 1:
         raise ValueError("histogram: `bins` must be positive")
     if limits is None:
-        limits = (0, 1) if x.size == 0 else (x.min(), x.max())
+        limits = (0, 1) if is_zero(x.size) else _extremes(x)
     low, high = map(weak, limits)
     dtype = promoted_type(low, high, x)
     dtype = dtype if is_inexact(dtype) else FLOAT64
@@ -86,13 +117,13 @@ def histogram(
     if count < 1:
         raise UnsupportedError("np.histogram: fewer than two edges are not supported")
     if to_array(bins).ndim:
-        index = np.minimum(edges.searchsorted(x, "right") - 1, count - 1)
+        index = (edges.searchsorted(x, "right") - 1).clip(max=count - 1)
     else:
         # Arithmetic misses by at most one bin.
         x = traced(x, edges.dtype)
         index = traced((x - edges[0]) / (edges[-1] - edges[0]) * count, INT64).clip(0, count - 1)
         index = index - (x < picked(edges, index)) + (x >= picked(edges, index + 1))
-        index = np.minimum(index, count - 1)
+        index = index.clip(max=count - 1)
     # One more bin takes what is out of range.
     index = np.where((x >= edges[0]) & (x <= edges[-1]), index, count)
     if weights is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from downhaul.errors import ShapeError
-from downhaul.numpy import registry
+from downhaul.numpy import folding, registry
 from downhaul.numpy.array import Traced, TracedArray
 from downhaul.numpy.creation import copied
 from downhaul.numpy.operands import (
@@ -28,6 +28,7 @@ from downhaul.numpy.operands import (
 )
 from downhaul.numpy.ordering import copy_order, joined_order
 from downhaul.numpy.registry import implements
+from downhaul.numpy.selections import repeat_by_data
 from downhaul.numpy.shapes import expand_dims, moved, narrowed, with_rank
 from downhaul.tracing import primitives
 from downhaul.tracing.decompositions import kept_shape
@@ -162,9 +163,12 @@ def tile(A: Any, reps: Any) -> TracedArray:
 
 @implements(np.repeat, method="repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
-    x, counts = to_array(a).read(), to_shape(repeats)
+    x = to_array(a).read()
     x = _flat(x) if axis is None or not x.shape else x
     along = to_axis(0 if axis is None else axis, x.ndim)
+    if is_sequence(repeats) and folding.depth(repeats) is None:
+        return repeat_by_data(x, repeats, along)
+    counts = to_shape(repeats)
     if any(count < 0 for count in counts):
         raise ValueError("repeat: a count is negative")
     if len(counts) == 1:

@@ -7,17 +7,21 @@ import numpy as np
 
 from downhaul.numpy.composing import require, traced
 from downhaul.numpy.registry import implements, ufunc_method
-from downhaul.tracing.sizes import is_inexact
+
+
+def _may_have_nan(x: Any) -> bool:
+    """Eager does not look for NaN in bfloat16."""
+    return x.dtype.kind in "fc"
 
 
 def _without_nan(a: Any, fill: float) -> Any:
     x = traced(a)
-    return np.where(np.isnan(x), x.dtype.type(fill), x) if is_inexact(x.dtype) else x
+    return np.where(np.isnan(x), x.dtype.type(fill), x) if _may_have_nan(x) else x
 
 
 def _counted(x: Any, where: Any) -> Any:
     """The `where=` that leaves out NaN too."""
-    if not is_inexact(x.dtype):
+    if not _may_have_nan(x):
         return where
     return x == x if where is True else (x == x) & np.broadcast_to(traced(where), x.shape)
 
@@ -60,14 +64,14 @@ def _define_position(function: Any, method: str, fill: float) -> None:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         x = traced(a)
         found = getattr(_without_nan(x, fill), method)(axis, out, keepdims=keepdims)
-        if is_inexact(x.dtype):
+        if _may_have_nan(x):
             require((x == x).any(axis), ValueError, "All-NaN slice encountered")
         return found
 
 
 def _check_inexact(name: str, x: Any, dtype: Any, out: Any) -> None:
     kinds = [np.dtype(each) for each in (dtype, getattr(out, "dtype", None)) if each is not None]
-    if is_inexact(x.dtype) and any(kind.kind in "biu" for kind in kinds):
+    if _may_have_nan(x) and any(kind.kind in "biu" for kind in kinds):
         raise TypeError(f"{name}: the result for {x.dtype} cannot have an integer dtype")
 
 
@@ -104,7 +108,7 @@ def _define_spread(function: Any, method: str) -> None:
         counted = _counted(x, where)
         options = {"where": counted, "correction": correction}
         value = getattr(x, method)(axis, dtype, out, ddof, keepdims, **options)
-        if not is_inexact(x.dtype):
+        if not _may_have_nan(x):
             return value
         is_free = counted.sum(axis, keepdims=keepdims) > (
             ddof if correction is None else correction

@@ -20,6 +20,7 @@ from downhaul.numpy.ordering import named_order
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.sizes import Size, check_shape, element_count
 from downhaul.tracing.symbolic import same
+from downhaul.tracing.tensor import constant
 
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "empty")
 _OTHER_MODES = ("linear_ramp", "maximum", "mean", "median", "minimum")
@@ -121,7 +122,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         halves = part(x, along, None, gone), part(x, along, gone + 1, None)
         return _like(np.concatenate(halves, along), x)
     places = fixed(obj, "np.delete")
-    kept = traced(np.delete(np.arange(to_int(size)), places).tolist(), np.int64)
+    kept = traced(constant(np.delete(np.arange(to_int(size)), places)))
     remaining = x[(slice(None),) * along + (kept,)]
     is_one_integer = np.size(places) == 1 and np.asarray(places).dtype.kind in "iu"
     return _like(remaining, x) if isinstance(places, slice) or is_one_integer else remaining
@@ -149,7 +150,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         new = new if np.ndim(places) or isinstance(places, slice) else np.moveaxis(new, 0, along)
         return _like(joined(new.shape[along], int(is_new.argmax())), x)
     sources = np.insert(np.arange(length), places, np.arange(length, length + count))
-    return _like(joined(count, length).take(sources.tolist(), along), x)
+    return _like(joined(count, length).take(traced(constant(sources)), along), x)
 
 
 @implements(np.resize)

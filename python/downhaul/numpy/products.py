@@ -11,13 +11,13 @@ from downhaul.numpy import folding, registry
 from downhaul.numpy.array import Traced, TracedArray
 from downhaul.numpy.operands import deliver, described, to_array, to_axes, to_destination, to_int
 from downhaul.numpy.ordering import iteration_order
-from downhaul.numpy.reductions import Reduction, as_inexact
+from downhaul.numpy.reductions import Reduction, as_inexact, squared_magnitude
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import loop_dtypes
 from downhaul.tracing import decompositions, primitives
 from downhaul.tracing.sizes import BOOL, FLOAT32, DType, Shape, common_shape, element_count
 from downhaul.tracing.storage import Array
-from downhaul.tracing.tensor import Tensor, apply, compare, convert
+from downhaul.tracing.tensor import Tensor, apply, compare, conjugate, convert
 
 
 def _product(x: Tensor, y: Tensor, batch: Shape, dtype: DType) -> Tensor:
@@ -83,7 +83,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     if out is not None and to_destination("dot", out).dtype != dtype:
         raise ValueError(f"dot: `out` must have the dtype {dtype}")
     if not x.shape or not y.shape:
-        is_blas = dtype.kind == "f" and x.ndim + y.ndim <= 2
+        is_blas = dtype.char in "fdFD" and x.ndim + y.ndim <= 2
         return registry.function(np.multiply)(x, y, out=out, order="C" if is_blas else "K")
     product = _contract("dot", x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
     return deliver("dot", product, None, out)
@@ -104,7 +104,8 @@ def _vector(a: Any) -> Array:
 
 @implements(np.vdot, folds=True)
 def vdot(a: Any, b: Any, /) -> Any:
-    return deliver("vdot", _contract("vdot", _vector(a), _vector(b), [0], [0]), None, None)
+    first = Array.holding(conjugate(_vector(a).read()))
+    return deliver("vdot", _contract("vdot", first, _vector(b), [0], [0]), None, None)
 
 
 @implements(np.outer)
@@ -130,11 +131,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
     if rank not in (1, 2) and (order is not None or axis is not None):
         raise ValueError(f"norm: a norm is over one or two axes, not {rank}")
     if order is None or order in ((2,) if rank == 1 else ("fro", "f")):
-        result = apply("sqrt", reduction.combine("add", values * values))
+        result = apply("sqrt", reduction.combine("add", squared_magnitude(values)))
     elif rank == 1:
-        result = _vector_norm(reduction, values, order)
+        result = _vector_norm(reduction, abs(values), order)
     else:
-        result = _matrix_norm(reduction, values, order)
+        result = _matrix_norm(reduction, abs(values), order)
     return reduction.deliver(result)
 
 
@@ -150,12 +151,12 @@ def _vector_norm(reduction: Reduction, x: Tensor, order: Any) -> Tensor:
     if isinstance(order, str):
         raise ValueError(f"norm: {order!r} is no norm of vectors")
     if abs(order) == math.inf:
-        return _extreme_magnitude(abs(x), reduction.axes, order > 0)
+        return _extreme_magnitude(x, reduction.axes, order > 0)
     if order == 0:
         return reduction.combine("add", convert(compare("ne", x, 0), x.dtype))
     if order == 1:
-        return reduction.combine("add", abs(x))
-    return apply("pow", reduction.combine("add", apply("pow", abs(x), order)), 1 / order)
+        return reduction.combine("add", x)
+    return apply("pow", reduction.combine("add", apply("pow", x, order)), 1 / order)
 
 
 def _matrix_norm(reduction: Reduction, x: Tensor, order: Any) -> Tensor:
@@ -164,5 +165,5 @@ def _matrix_norm(reduction: Reduction, x: Tensor, order: Any) -> Tensor:
     if order not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"norm: {order!r} is no norm of matrices")
     summed, compared = reduction.axes if abs(order) == 1 else reduction.axes[::-1]
-    sums = primitives.reduce("add", abs(x), [summed])
+    sums = primitives.reduce("add", x, [summed])
     return _extreme_magnitude(sums, [compared - (compared > summed)], order > 0)

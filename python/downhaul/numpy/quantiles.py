@@ -6,12 +6,22 @@ from typing import Any
 import numpy as np
 
 from downhaul.errors import UnsupportedError
-from downhaul.numpy.composing import check_real, inexact, rearranged, require, result, traced
+from downhaul.numpy.composing import (
+    check_real,
+    inexact,
+    is_zero,
+    never_empty,
+    rearranged,
+    require,
+    result,
+    traced,
+)
 from downhaul.numpy.operands import number_type, to_axes
 from downhaul.numpy.registry import function, implements
 from downhaul.numpy.sorting import in_lanes
 from downhaul.tracing.decompositions import kept_shape
 from downhaul.tracing.sizes import INT64, Shape, element_count, is_inexact
+from downhaul.tracing.symbolic import depends_on_data
 
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
 _OTHER_METHODS = (
@@ -40,14 +50,18 @@ class Lanes:
             self.last = traced(self.length - 1)
 
     def at(self, positions: Any) -> Any:
-        return in_lanes(self.sorted, np.atleast_1d(traced(positions, INT64)))
+        return in_lanes(never_empty(self.sorted), np.atleast_1d(traced(positions, INT64)))
 
     def deliver(self, values: Any, leading: Shape, out: Any) -> Any:
         """`values` has the results of each lane along its last axis."""
         if is_inexact(self.sorted.dtype) and not self.skips_nan:
-            values = np.where(np.isnan(self.sorted[..., -1:]), math.nan, values)
+            values = np.where(np.isnan(self.at(self.last)), math.nan, values)
+        if depends_on_data(self.length) and is_inexact(values.dtype):
+            values = np.where(self.last < 0, math.nan, values)
         values = rearranged(np.moveaxis(values, -1, 0), leading + self.shape)
-        return result(self.name, values, None, out)
+        # In eager's memory, the quantiles that skip NaN lie side by side for each lane.
+        order = [*range(len(leading), values.ndim), *range(len(leading))]
+        return result(self.name, values, order if self.name.startswith("nan") else None, out)
 
     def nothing(self, out: Any) -> Any:
         nans = function(np.full)(self.shape, math.nan, inexact(self.sorted).dtype)
@@ -65,7 +79,7 @@ def _define_median(median_of: Any) -> None:
     ) -> Any:
         check_real(median_of.__name__, traced(a))
         lanes = Lanes(median_of.__name__, a, axis, keepdims)
-        if lanes.length == 0:
+        if is_zero(lanes.length):
             return lanes.nothing(out)
         low, high = lanes.at(lanes.last // 2), lanes.at((lanes.last + 1) // 2)
         # The sum of one element with itself might overflow.
@@ -108,10 +122,10 @@ def _define_quantile(quantile_of: Any, whole: int) -> None:
         levels = traced(q) if whole == 1 else traced(q) / whole
         require((levels >= 0) & (levels <= 1), ValueError, f"{name}: q must be in [0, {whole}]")
         lanes = Lanes(name, a, axis, keepdims)
-        if lanes.length == 0:
-            if name.startswith("nan"):
-                return lanes.nothing(out)
-            raise IndexError(f"{name}: there are no elements")
+        if not name.startswith("nan"):
+            require(lanes.last >= 0, IndexError, f"{name}: there are no elements")
+        if is_zero(lanes.length) or (name.startswith("nan") and any(map(is_zero, lanes.outer))):
+            return lanes.nothing(out)
         last = lanes.last.astype(levels.dtype if is_inexact(levels.dtype) else INT64)
         position = last * rearranged(levels, (levels.size,))
         if method in _ROUNDINGS:

@@ -9,6 +9,7 @@ from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.numpy import registry
 from downhaul.numpy.array import Traced
 from downhaul.numpy.operands import (
+    check_cast,
     deliver,
     described,
     to_array,
@@ -22,11 +23,26 @@ from downhaul.numpy.operators import to_number
 from downhaul.numpy.ordering import elementwise_order, without_axes
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import to_mask
-from downhaul.tracing import decompositions, primitives
+from downhaul.tracing import decompositions, masks, primitives
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType, Size, broadcasts_to, element_count
+from downhaul.tracing.sizes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    Size,
+    broadcasts_to,
+    element_count,
+    is_complex,
+    is_half,
+    is_inexact,
+    real_dtype,
+    same_shape,
+)
 from downhaul.tracing.storage import Array
-from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, scalar, select
+from downhaul.tracing.symbolic import depends_on_data
+from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, imag, real, scalar, select
 
 # The combiner of each ufunc on numbers, and on bools.
 COMBINERS: dict[np.ufunc, tuple[str | None, str]] = {
@@ -69,6 +85,12 @@ class Reduction:
     def combine(self, combiner: str, x: Tensor) -> Tensor:
         if self.mask:
             x = select(self.mask.read(), x, _identity(combiner, x.dtype))
+        elif 0 in self.axes and (found := masks.unmasked(x)):
+            picked, whole = found
+            kept = select(picked.condition(whole.ndim), whole, _identity(combiner, x.dtype))
+            extra = whole.ndim - x.ndim
+            axes = [*range(extra), *(axis + extra for axis in self.axes)]
+            return primitives.reduce(combiner, kept, axes)
         if combiner == "add" and not self.axes:
             # A sum starts from 0, which shows for -0.
             return x + 0
@@ -83,7 +105,7 @@ class Reduction:
 
     def mean(self, x: Tensor) -> Tensor:
         total = self.combine("add", x)
-        exact = total if x.dtype.kind == "f" else convert(total, FLOAT64)
+        exact = total if is_inexact(x.dtype) else convert(total, FLOAT64)
         return convert(exact / self.count(exact.dtype), x.dtype)
 
     def keep(self, result: Tensor) -> Tensor:
@@ -96,13 +118,14 @@ class Reduction:
         return deliver(self.name, result, without_axes(order, self.axes), out, "unsafe")
 
 
-def _identity(combiner: str, dtype: DType) -> float:
+def _identity(combiner: str, dtype: DType) -> Any:
     if combiner in ("add", "mul"):
         return combiner == "mul"
     if dtype == BOOL:
         return combiner == "min"
-    if dtype.kind == "f":
-        return math.inf if combiner == "min" else -math.inf
+    if is_inexact(dtype):
+        worst = math.inf if combiner == "min" else -math.inf
+        return complex(worst, worst) if is_complex(dtype) else worst
     return np.iinfo(dtype).max if combiner == "min" else np.iinfo(dtype).min
 
 
@@ -224,8 +247,17 @@ _define_position("min", np.argmin)
 
 def as_inexact(array: Array, dtype: Any = None) -> Tensor:
     if dtype is None:
-        dtype = array.dtype if array.dtype.kind == "f" else FLOAT64
+        dtype = array.dtype if is_inexact(array.dtype) else FLOAT64
     return convert(array.read(), to_dtype(dtype))
+
+
+def widened(x: Tensor) -> Tensor:
+    """Halves as float32, in which a total or a count does not overflow."""
+    return convert(x, FLOAT32) if is_half(x.dtype) else x
+
+
+def squared_magnitude(x: Tensor) -> Tensor:
+    return real(x) * real(x) + imag(x) * imag(x) if is_complex(x.dtype) else x * x
 
 
 @implements(np.mean, method="mean", folds=True)
@@ -242,7 +274,7 @@ def mean(
     x = as_inexact(reduction.array, dtype)
     if x.dtype == BOOL:
         raise UnsupportedError("mean in the dtype bool is not supported")
-    return reduction.deliver(reduction.mean(x), out)
+    return reduction.deliver(convert(reduction.mean(widened(x)), x.dtype), out)
 
 
 def _define_spread(function: Any) -> None:
@@ -264,16 +296,20 @@ def _define_spread(function: Any) -> None:
             raise ValueError(f"{name}: ddof and correction cannot both be given")
         reduction = Reduction(name, a, axis, keepdims, where)
         x = as_inexact(reduction.array, dtype)
-        if x.dtype.kind != "f":
+        if not is_inexact(x.dtype) or is_complex(x.dtype) != is_complex(reduction.array.dtype):
             raise UnsupportedError(f"{name} in the dtype {x.dtype} is not supported")
+        kind, x = real_dtype(x.dtype) if dtype is None else x.dtype, widened(x)
         # Two passes, as the mean of squares less the squared mean cancels.
-        deviation = x - reduction.keep(reduction.mean(x))
-        freedom = reduction.count(x.dtype)
+        squares = squared_magnitude(x - reduction.keep(reduction.mean(x)))
+        freedom = reduction.count(squares.dtype)
         lost = ddof if correction is None else correction
         if type(lost) is not int or lost:
-            freedom = apply("max", freedom - to_tensor(lost, x.dtype), 0)
-        variance = reduction.combine("add", deviation * deviation) / freedom
-        return reduction.deliver(apply("sqrt", variance) if name == "std" else variance, out)
+            freedom = apply("max", freedom - to_tensor(lost, squares.dtype), 0)
+        variance = reduction.combine("add", squares) / freedom
+        if name == "std" and out is not None:
+            check_cast(name, variance.dtype, to_destination(name, out).dtype, "same_kind")
+        result = apply("sqrt", variance) if name == "std" else variance
+        return reduction.deliver(convert(result, kind), out)
 
 
 _define_spread(np.var)
@@ -295,6 +331,8 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: An
 @implements(np.array_equal, folds=True)
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     x, y = to_array(a1), to_array(a2)
+    if depends_on_data(*x.shape, *y.shape) and not same_shape(x.shape, y.shape):
+        raise UnsupportedError("np.array_equal of sizes that depend on data is not supported")
     if x.shape != y.shape:
         return False
     equal, is_nan = registry.function(np.equal)(x, y), registry.function(np.isnan)

@@ -1,5 +1,6 @@
 """Which NumPy functions and ndarray methods can be traced, and by what."""
 
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -11,6 +12,8 @@ type Implementation = Callable[..., Any]
 
 FUNCTIONS: dict[Any, Implementation] = {}
 METHODS: dict[str, Implementation] = {}
+# Ufuncs of packages that we do not import, by module and name, and what makes their traced form.
+FOREIGN_UFUNCS: dict[tuple[str, str], Callable[[Any], Implementation]] = {}
 
 _VARARGS = 0x04
 
@@ -77,7 +80,14 @@ def refusal(name: str) -> Implementation:
 
 def function(target: Any) -> Implementation:
     """The traced form of a NumPy function, or one that refuses by name."""
-    return FUNCTIONS.get(target) or refusal(qualified_name(target))
+    return FUNCTIONS.get(target) or _foreign_ufunc(target) or refusal(qualified_name(target))
+
+
+def _foreign_ufunc(target: Any) -> Implementation | None:
+    for (module, name), make in FOREIGN_UFUNCS.items():
+        if getattr(sys.modules.get(module), name, None) is target:
+            return make(target)
+    return None
 
 
 def method(name: str) -> Implementation:

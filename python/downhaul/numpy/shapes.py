@@ -24,9 +24,16 @@ from downhaul.numpy.ordering import elementwise_order, is_kept, named_order
 from downhaul.numpy.registry import implements
 from downhaul.numpy.subscripts import span
 from downhaul.tracing import layout, primitives
-from downhaul.tracing.sizes import Shape, Size, broadcasts_to, check_shape, element_count
+from downhaul.tracing.sizes import (
+    Shape,
+    Size,
+    broadcasts_to,
+    check_shape,
+    element_count,
+    same_shape,
+)
 from downhaul.tracing.storage import Array
-from downhaul.tracing.symbolic import is_surely_less, simplified
+from downhaul.tracing.symbolic import depends_on_data, is_surely_less, simplified
 
 
 def _resolved(array: Array, shape: Shape) -> Shape:
@@ -215,6 +222,11 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> TracedArray:
 def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[TracedArray, ...]:
     arrays = [to_traced(a) for a in args]
     shape = broadcast_shape("broadcast_arrays", (a._array for a in arrays))
+    if depends_on_data(*shape):
+        return tuple(
+            a if same_shape(a.shape, shape) else TracedArray(a._array.broadcast(shape))
+            for a in arrays
+        )
     return tuple(a if a.shape == shape else TracedArray(a._array.broadcast(shape)) for a in arrays)
 
 

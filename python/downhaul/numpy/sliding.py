@@ -9,12 +9,14 @@ from downhaul.numpy.array import TracedArray
 from downhaul.numpy.composing import counting, picked, traced
 from downhaul.numpy.operands import to_array, to_axis, to_int, to_ints
 from downhaul.numpy.registry import function, implements
-from downhaul.tracing.sizes import Size, is_static
+from downhaul.tracing.sizes import Size, is_half, is_static
 from downhaul.tracing.symbolic import same
 
 _MODES = ("valid", "same", "full")
 # A kernel up to this long becomes one formula of shifted slices.
 _MOST_UNROLLED = 16
+# Symbolic windows are gathered, which is slower than a view.
+_MOST_UNROLLED_IF_SYMBOLIC = 128
 
 
 @implements(np.lib.stride_tricks.sliding_window_view)
@@ -41,7 +43,8 @@ def _weighted_sums(x: Any, kernel: Any, inside: Any = None) -> Any:
     """The kernel's dot product with each window, of the products that are `inside`."""
     length = kernel.size
     count = x.size - length + 1
-    if inside is None and type(length) is int and length <= _MOST_UNROLLED:
+    most = _MOST_UNROLLED if type(count) is int else _MOST_UNROLLED_IF_SYMBOLIC
+    if inside is None and type(length) is int and length <= most:
         products = (x[shift : shift + count] * kernel[shift] for shift in range(length))
         return sum(products, start=x.dtype.type(0))
     if is_static((count, length)):
@@ -78,7 +81,7 @@ def _vectors(name: str, x: Any, y: Any) -> tuple[Any, Any]:
     if x.ndim != 1 or y.ndim != 1 or x.size == 0 or y.size == 0:
         raise ShapeError(f"{name}: {x!r} and {y!r} must be vectors, and not empty")
     dtype = np.promote_types(x.dtype, y.dtype)
-    working = np.float32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
+    working = np.float32 if is_half(dtype) else dtype
     return traced(x, working), traced(y, working)
 
 

@@ -11,20 +11,25 @@ from downhaul.numpy.composing import (
     contents,
     counting,
     flattened,
+    is_zero,
     laid_out,
+    never_empty,
     picked,
     require,
     result,
     traced,
 )
-from downhaul.numpy.operands import to_array, to_axis, to_ints
+from downhaul.numpy.operands import to_array, to_axis
 from downhaul.numpy.ordering import copy_order
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import INT64, is_inexact
+from downhaul.tracing.sizes import INT64, is_inexact, is_integer
+from downhaul.tracing.symbolic import depends_on_data
 
 # Up to this many elements, comparing with each is faster than a search.
 _FEW = 16
+# No array has more elements than there are addresses.
+_MOST_BITS = 48
 
 
 def in_lanes(x: Any, positions: Any) -> Any:
@@ -40,7 +45,7 @@ def _order(x: Any, descending: Any = False) -> Any:
 
 
 def _check_options(kind: Any, order: Any, stable: Any, descending: Any) -> None:
-    np.empty(0).sort(-1, kind, order, stable=stable, descending=descending)  # type: ignore[call-arg]
+    np.empty(0).sort(-1, kind, order, stable=stable, descending=descending)
 
 
 @implements(np.argsort, method="argsort")
@@ -91,9 +96,14 @@ def sort_in_place(
 
 
 def _check_ranks(ordered: Any, kth: Any, axis: Any) -> Any:
-    size = ordered.shape[to_axis(0 if axis is None else axis, ordered.ndim)]
-    if any(not -size <= rank < size for rank in to_ints(kth)) and ordered.size != 0:
-        raise ValueError(f"partition: {kth} is out of bounds for the size {size}")
+    size, ranks = ordered.shape[to_axis(0 if axis is None else axis, ordered.ndim)], traced(kth)
+    if not is_integer(ranks.dtype):
+        raise TypeError(f"partition: `kth` must be integers, not {ranks.dtype}")
+    if type(kth) is int and not depends_on_data(*ordered.shape):
+        fits = -size <= kth < size or ordered.size == 0
+    else:
+        fits = (ranks >= -size) & (ranks < size) | (traced(ordered.size) == 0)
+    require(fits, ValueError, "partition: `kth` is out of bounds")
     return ordered
 
 
@@ -142,13 +152,14 @@ def _rank(table: Any, values: Any, counts_ties: bool) -> Any:
     size, rank = table.size, function(np.zeros)(values.shape, INT64)
     if type(size) is int and size <= _FEW:
         return sum((_precedes(each, values, counts_ties) for each in table), start=rank)
-    if size == 0:
+    if is_zero(size):
         return rank
+    table, bits = never_empty(table), _MOST_BITS if depends_on_data(size) else bit_length(size, 4)
     # A probe past the end meets the last element again, which the minimum makes up for.
-    for bit in reversed(range(bit_length(size, 4))):
-        is_past = _precedes(picked(table, rank + (2**bit - 1)), values, counts_ties)
-        rank = np.where(is_past, rank + 2**bit, rank)
-    return np.minimum(rank, size)
+    for bit in reversed(range(bits)):
+        probe = picked(table, (rank + (2**bit - 1)).clip(max=size - 1))
+        rank = np.where(_precedes(probe, values, counts_ties), rank + 2**bit, rank)
+    return rank.clip(max=size)
 
 
 @implements(np.searchsorted, method="searchsorted")
@@ -201,11 +212,12 @@ def isin(
     found = function(np.zeros)(values.shape, bool)
     if type(table.size) is int and table.size <= _FEW:
         found = sum((values == each for each in table), start=found)
-    elif table.size != 0:
+    elif not is_zero(table.size):
         keys = values
         if values.dtype.kind + table.dtype.kind in ("iu", "ui"):
             # Their common dtype may be a float, which would take neighbours for equal.
             keys = values.astype(table.dtype)
         table = sort(table)
-        found = picked(table, searchsorted(table, keys)) == values
+        rank = searchsorted(table, keys)
+        found = (picked(never_empty(table), rank) == values) & (rank < table.size)
     return laid_out(~found if invert else found)

@@ -9,12 +9,12 @@ from downhaul.numpy.composing import rearranged, require, traced
 from downhaul.numpy.operands import to_axes, to_dtype
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import is_inexact
+from downhaul.tracing.sizes import element_count, is_inexact
 
 
 def _aligned(weights: Any, x: Any, axis: Any) -> Any:
     """Weights for some axes, in a shape that broadcasts to the array's."""
-    if weights.shape == x.shape:
+    if weights.ndim == x.ndim and weights.shape == x.shape:
         return weights
     if axis is None:
         raise TypeError("average: `axis` is needed where the array and its weights differ in shape")
@@ -32,7 +32,8 @@ def average(
     x = traced(a)
     if weights is None:
         mean = x.mean(axis, keepdims=keepdims)
-        total = function(np.array)(x.size / mean.size, mean.dtype)[()]
+        count = element_count(x.shape[index] for index in to_axes(axis, x.ndim))
+        total = traced(count, mean.dtype)[()]
     else:
         weights = _aligned(traced(weights), x, axis)
         dtype = np.result_type(

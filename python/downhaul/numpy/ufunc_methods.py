@@ -1,7 +1,6 @@
-"""`accumulate` of every binary ufunc, and `reduce` of those that the dialect has no combiner for.
+"""`accumulate` of every ufunc, and `reduce` and `at` of those that the dialect has no combiner for.
 
-An associative ufunc takes a number of steps that is logarithmic in the length of the axis. Any
-other takes one for each element, so that length is limited.
+An associative ufunc reduces by halving the axis. All else is a loop over the axis or the indices.
 """
 
 import math
@@ -12,29 +11,32 @@ import numpy as np
 
 from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.numpy import registry
-from downhaul.numpy.composing import bit_length, contents, flattened, rearranged, result, traced
+from downhaul.numpy.composing import (
+    bit_length,
+    contents,
+    flattened,
+    is_zero,
+    rearranged,
+    result,
+    traced,
+)
+from downhaul.numpy.indexing import by_integers
+from downhaul.numpy.loops import fori_loop
 from downhaul.numpy.operands import to_array, to_axis, to_destination, to_dtype, to_int
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import COMBINERS, Reduction
 from downhaul.numpy.registry import function, implements
+from downhaul.numpy.subscripts import parse
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import BOOL, DType, Size, is_inexact
+from downhaul.tracing.sizes import BOOL, DType, element_count, is_complex, is_inexact, is_integer
+from downhaul.tracing.symbolic import depends_on_data
 
 # These are commutative too.
-ASSOCIATIVE = {
+_ASSOCIATIVE = {
     *COMBINERS,
     *(np.fmax, np.fmin, np.hypot, np.logaddexp, np.logaddexp2, np.gcd),
     *(np.logical_xor, np.bitwise_xor),
 }
-MOST_STEPS = 128
-
-
-def step_count(name: str, count: Size) -> int:
-    if count > MOST_STEPS:
-        raise UnsupportedError(
-            f"np.{name} takes one step for each element, and is supported for up to {MOST_STEPS}"
-        )
-    return to_int(count)
 
 
 def _native_combiner(ufunc: np.ufunc, dtype: DType) -> str | None:
@@ -61,21 +63,24 @@ def _halving(ufunc: np.ufunc, x: Any) -> Any:
     return x[0]
 
 
+def _extreme_number(ufunc: np.ufunc, x: Any, reduction: Reduction, start: Any) -> Any:
+    """`fmax` or `fmin` of real numbers."""
+    extreme, worst = (np.maximum, -math.inf) if ufunc is np.fmax else (np.minimum, math.inf)
+    x = np.where(traced(reduction.mask), x, start) if reduction.mask else x
+    if not is_inexact(x.dtype):
+        return extreme.reduce(x, reduction.axes, initial=start)
+    numbers = np.where(x == x, x, x.dtype.type(worst))
+    best = extreme.reduce(numbers, reduction.axes, initial=None if start is None else worst)
+    best = np.where((x == x).any(reduction.axes), best, x.dtype.type(math.nan))
+    return best if start is None else ufunc(start, best)
+
+
 def _reduce_in_any_order(ufunc: np.ufunc, x: Any, mask: Any, start: Any) -> Any:
-    if ufunc in (np.fmax, np.fmin):
-        extreme = np.maximum if ufunc is np.fmax else np.minimum
-        x = x if mask is None else np.where(mask, x, start)
-        if not is_inexact(x.dtype):
-            return extreme.reduce(x)
-        if x.dtype.kind != "c":
-            worst = -math.inf if ufunc is np.fmax else math.inf
-            best = extreme.reduce(np.where(x == x, x, worst))
-            return np.where((x == x).any(0), best, math.nan)
-    elif mask is not None:
+    if mask is not None:
         x = np.where(mask, x, start if ufunc.identity is None else _identity(ufunc, x.dtype))
-    if ufunc in (np.logical_xor, np.bitwise_xor) and x.dtype == BOOL:
-        return x.sum(0, np.int32) & 1 == 1
-    return _halving(ufunc, x)
+    is_parity = ufunc in (np.logical_xor, np.bitwise_xor) and x.dtype == BOOL
+    total = x.sum(0, np.int32) & 1 == 1 if is_parity else _halving(ufunc, x)
+    return total if start is None else ufunc(start, total)
 
 
 def _identity(ufunc: np.ufunc, dtype: DType) -> Any:
@@ -86,9 +91,12 @@ def _reduce_in_order(ufunc: np.ufunc, x: Any, mask: Any, start: Any) -> Any:
     total, first = (x[0], 1) if start is None else (start, 0)
     if ufunc is np.subtract:
         return total - x[first:].sum(0, x.dtype, where=True if mask is None else mask)
-    for index in range(first, step_count(f"{ufunc.__name__}.reduce", x.shape[0])):
-        combined = ufunc(total, x[index])
-        total = combined if mask is None else np.where(mask[index], combined, total)
+    total = np.broadcast_to(total, x.shape[1:]).copy()
+
+    def step(index: Any, _: None) -> None:
+        ufunc(total, x[index, ...], out=total, where=True if mask is None else mask[index])
+
+    fori_loop(first, x.shape[0], step, None)
     return total
 
 
@@ -110,7 +118,7 @@ def _define_reduce(ufunc: np.ufunc) -> None:
             return native(x, axis, dtype, out, keepdims, initial, where)
         axis = None if not x.ndim and axis in (0, -1) else axis
         reduction = Reduction(name, x, axis, keepdims, where)
-        if len(reduction.axes) > 1 and ufunc not in ASSOCIATIVE and ufunc is not np.lcm:
+        if len(reduction.axes) > 1 and ufunc not in _ASSOCIATIVE and ufunc is not np.lcm:
             raise ValueError(f"{name} depends on the order, so it takes only one axis")
 
         start = None if ufunc.identity is None else _identity(ufunc, kind)
@@ -118,6 +126,10 @@ def _define_reduce(ufunc: np.ufunc) -> None:
             raise ShapeError(f"{name}: `initial` must be a scalar, not {start!r}")
         if start is None and (reduction.mask or reduction.length == 0):
             raise ValueError(f"{name} has no identity, so an empty axis or `where` needs `initial`")
+        if ufunc in (np.fmax, np.fmin) and not is_complex(kind):
+            best = _extreme_number(ufunc, traced(x, kind), reduction, start)
+            return reduction.deliver(contents(best), out)
+
         others = [index for index in range(x.ndim) if index not in reduction.axes]
         shape = (reduction.length, *(x.shape[index] for index in others))
 
@@ -125,11 +137,11 @@ def _define_reduce(ufunc: np.ufunc) -> None:
             return rearranged(np.broadcast_to(value, x.shape), shape, [*reduction.axes, *others])
 
         values, mask = lanes(traced(x, kind)), reduction.mask and lanes(traced(reduction.mask))
-        if reduction.length == 0:
+        total: Any
+        if is_zero(reduction.length):
             total = start
-        elif ufunc in ASSOCIATIVE:
+        elif ufunc in _ASSOCIATIVE and not depends_on_data(shape[0]):
             total = _reduce_in_any_order(ufunc, values, mask, start)
-            total = total if start is None else ufunc(start, total)
         else:
             total = _reduce_in_order(ufunc, values, mask, start)
         return reduction.deliver(contents(np.broadcast_to(total, shape[1:])), out)
@@ -141,16 +153,16 @@ def _accumulated(ufunc: np.ufunc, x: Any, axis: int) -> Any:
     if combiner := _native_combiner(ufunc, x.dtype):
         return traced(primitives.cumulative(contents(x), combiner, axis))
     x = np.moveaxis(x, axis, 0)
-    if ufunc is np.subtract:
+    if ufunc is np.subtract and not depends_on_data(x.shape[0]):
         x = _accumulated(np.add, np.concatenate([x[:1], -x[1:]]), 0)
-    elif ufunc in ASSOCIATIVE:
-        for bit in range(bit_length(x.shape[0] - 1)):
-            x = np.concatenate([x[: 2**bit], ufunc(x[: -(2**bit)], x[2**bit :])])
     else:
-        totals = [x[:1]]
-        for index in range(1, step_count(f"{ufunc.__name__}.accumulate", x.shape[0])):
-            totals.append(ufunc(totals[-1], x[index : index + 1]))
-        x = np.concatenate(totals)
+        x = x.copy()
+
+        def step(index: Any, _: None) -> None:
+            x[index] = ufunc(x[index - 1, ...], x[index, ...])
+
+        if not is_zero(x.shape[0]):
+            fori_loop(1, x.shape[0], step, None)
     return np.moveaxis(x, 0, axis)
 
 
@@ -171,6 +183,51 @@ def _define_accumulate(ufunc: np.ufunc) -> None:
         return result(name, totals, elementwise_order([to_array(x)], x.ndim), out)
 
     _register(ufunc, accumulate)
+
+
+def _may_scatter(ufunc: np.ufunc, operand: DType, target: DType) -> bool:
+    """Whether a scatter of the cast operand gives what casting each result does."""
+    if is_complex(target) and ufunc not in (np.add, np.subtract):
+        return False
+    if is_inexact(target):
+        return np.can_cast(operand, target, "same_kind")
+    wraps_alike = is_integer(target) and is_integer(np.promote_types(operand, target))
+    return np.can_cast(operand, target) or (wraps_alike and ufunc not in (np.maximum, np.minimum))
+
+
+def _define_at(ufunc: np.ufunc) -> None:
+    name, native = f"{ufunc.__name__}.at", registry.FUNCTIONS.get((ufunc, "at"))
+
+    def at(a: Any, indices: Any, b: Any = None, /) -> None:
+        array = to_array(to_destination(name, a))
+        array.check_writeable()
+        operands = [] if b is None else [traced(b)]
+        if len(operands) != ufunc.nin - 1:
+            raise ValueError(f"{name} takes {'a' if b is None else 'no'} second operand")
+        if native and _may_scatter(ufunc, operands[0].dtype, array.dtype):
+            native(a, indices, traced(operands[0], array.dtype))
+            return
+
+        def update(part: Any, *others: Any) -> None:
+            ufunc(part, *others, out=part, casting="unsafe")
+
+        subscript = parse(array, indices)
+        if not subscript.indices:
+            update(traced(subscript.view), *operands)
+            return
+        selection, given = by_integers(subscript)
+        count, target = element_count(selection.picked), traced(selection.source)
+        places = [flattened(traced(each)) for each in given]
+        rows = [traced(selection.update(contents(x))) for x in operands]
+        rows = [rearranged(x, (count, *selection.rest)) for x in rows]
+
+        def step(index: Any, _: None) -> None:
+            part = target[(*(each[index] for each in places), ...)]
+            update(part, *(each[index, ...] for each in rows))
+
+        fori_loop(0, count, step, None)
+
+    registry.FUNCTIONS[ufunc, "at"] = at
 
 
 def _register(ufunc: np.ufunc, method: Callable[..., Any]) -> None:
@@ -208,8 +265,11 @@ def _define_running(ufunc: np.ufunc, classic: Any, standard: Any) -> None:
 
 
 for _ufunc in [key for key in registry.FUNCTIONS if isinstance(key, np.ufunc)]:
-    if (_ufunc.nin, _ufunc.nout, _ufunc.signature) == (2, 1, None):
+    # The result of ldexp cannot be its second operand.
+    if (_ufunc.nin, _ufunc.nout, _ufunc.signature) == (2, 1, None) and _ufunc is not np.ldexp:
         _define_accumulate(_ufunc)
         _define_reduce(_ufunc)
+    if (_ufunc.nout, _ufunc.signature) == (1, None):
+        _define_at(_ufunc)
 _define_running(np.add, np.cumsum, np.cumulative_sum)
 _define_running(np.multiply, np.cumprod, np.cumulative_prod)

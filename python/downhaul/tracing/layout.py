@@ -75,7 +75,7 @@ def memory_order(shape: Shape, strides: Strides) -> Order:
 
 def may_repeat_elements(shape: Shape, strides: Strides) -> bool:
     """Whether two positions might be one place in memory. Symbolic arrays start out dense."""
-    if not is_static(shape + strides):
+    if not is_static(shape + strides) or is_empty(shape):
         return False
     extent: Size = 0
     for stride, size in sorted((abs(s), n) for s, n in zip(strides, shape, strict=True) if n > 1):

@@ -4,6 +4,7 @@ import ast
 import warnings
 from itertools import combinations
 
+import ml_dtypes
 import numpy as np
 
 import downhaul as dh
@@ -60,11 +61,11 @@ def assert_matches_eager(function, make_arguments, compiled=None):
 
 
 def assert_same_call(result, arguments, expected, reference, **tolerance):
-    pairs = list(_leaves((arguments, result), (reference, expected)))
+    pairs = list(leaves((arguments, result), (reference, expected)))
     for actual, wanted in pairs:
         assert_same_metadata(actual, wanted)
         assert_same_values(actual, wanted, **tolerance)
-    for actual, wanted in _leaves(arguments, reference):
+    for actual, wanted in leaves(arguments, reference):
         if isinstance(wanted, np.ndarray) and wanted.base is not None:
             assert_same_values(actual.base, wanted.base, **tolerance)
 
@@ -86,10 +87,15 @@ def assert_same_metadata(actual, wanted):
 def assert_same_values(actual, wanted, exact=False):
     """`exact` is for small whole numbers, whose sums round nowhere but may give either zero."""
     actual, wanted = np.asarray(actual), np.asarray(wanted)
-    if exact or wanted.dtype.kind != "f":
+    if exact or wanted.dtype.kind not in "fcV":
         np.testing.assert_array_equal(actual, wanted)
         return
-    error = 16 * np.finfo(wanted.dtype).eps
+    error = (2 if wanted.itemsize == 2 else 16) * float(ml_dtypes.finfo(wanted.dtype).eps)
+    if wanted.dtype.kind == "c":
+        # The error of each part is relative to the whole.
+        np.testing.assert_allclose(actual, wanted, rtol=error, atol=error)
+        return
+    actual, wanted = actual.astype(float), wanted.astype(float)
     np.testing.assert_allclose(actual, wanted, rtol=error, atol=error)
     zeros = (actual == 0) & (wanted == 0)
     assert (np.signbit(actual) == np.signbit(wanted))[zeros].all(), "the sign of a zero differs"
@@ -105,10 +111,10 @@ def _distance(a, b):
     return a.ctypes.data - b.ctypes.data
 
 
-def _leaves(actual, wanted):
+def leaves(actual, wanted):
     if isinstance(wanted, list | tuple):
         assert type(actual) is type(wanted) and len(actual) == len(wanted), f"{actual} for {wanted}"
         for pair in zip(actual, wanted, strict=True):
-            yield from _leaves(*pair)
+            yield from leaves(*pair)
     else:
         yield actual, wanted

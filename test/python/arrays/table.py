@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from downhaul.numpy import registry
+
 
 def _each(names, *forms):
     return [form.replace("F", name) for name in names.split() for form in forms]
@@ -34,6 +38,25 @@ GROUPS = {
     "ufunc reductions": _each("add multiply maximum minimum", "np.F.reduce(j)")
     + _each("logical_and logical_or bitwise_and bitwise_or", "np.F.reduce(mask, 1)"),
 }
+
+
+def _method_rows(ufunc):
+    """`reduce`, `accumulate` and `at`, on the first kind of number that the ufunc is closed on."""
+    kinds = {"d": "abs(c[:4]) + 1", "l": "abs(k[:4]) % 3", "?": "k[:4] > 0"}
+    closed = [code for code in kinds if f"{code * ufunc.nin}->{code}" in ufunc.types]
+    value = kinds[closed[0] if closed else "l" if ufunc is np.bitwise_count else "d"]
+    name, operand = f"np.{ufunc.__name__}", ", ids % 2" if ufunc.nin == 2 else ""
+    yield f"t = ({value})[:, 0]; {name}.at(t, ids{operand}); t"
+    if closed and ufunc.nin == 2:
+        yield f"{name}.reduce({value}, 1), {name}.accumulate(({value}).T)"
+
+
+GROUPS["methods of each ufunc"] = [
+    row
+    for key in registry.FUNCTIONS
+    if type(key) is tuple and key[1] == "at"
+    for row in _method_rows(key[0])
+]
 
 for _file in sorted(Path(__file__).parent.glob("*.txt")):
     for _section in _file.read_text().split("\n## ")[1:]:

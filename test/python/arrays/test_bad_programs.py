@@ -79,7 +79,7 @@ MISTAKES = [
 REFUSALS = [
     ("np.linalg.eigvals(square)", dh.UnsupportedError, "np.linalg.eigvals is not supported"),
     ("np.hanning(5)", dh.UnsupportedError, "np.hanning is not supported"),
-    ("np.spacing(v)", dh.UnsupportedError, "np.spacing is not supported"),
+    ("np.i0(v)", dh.UnsupportedError, "np.i0 is not supported"),
     ("np.add.reduceat(v, [0, 2])", dh.UnsupportedError, "np.add.reduceat is not supported"),
     ("v.tobytes()", dh.UnsupportedError, "ndarray.tobytes is not supported"),
     ("v.ctypes", dh.UnsupportedError, "ndarray.ctypes is not supported"),
@@ -87,15 +87,9 @@ REFUSALS = [
     ("np.fill_diagonal(c, 0, True)", dh.UnsupportedError, "only 2 arguments"),
     ("v.astype(np.longdouble)", dh.UnsupportedError, "dtype float128"),
     ("np.array(['a'])", dh.UnsupportedError, "dtype <U1"),
-    ("v * 1j", dh.UnsupportedError, "complex"),
-    ("v[v > 0]", dh.UnsupportedError, "depends on data"),
-    ("np.where(mask)", dh.UnsupportedError, "depends on data"),
-    ("1 if v[0] > 0 else 0", dh.TraceError, "a branch"),
-    ("np.zeros(abs(j[0, 0]))", dh.TraceError, "a size"),
-    ("v[: j[0, 0]]", dh.TraceError, "known only at run time"),
-    ("t = np.arange(3); s = t[1:]; t += 1; np.zeros(s)", dh.TraceError, "a size"),
+    ("1 if v[0] > 0 else 0", dh.TraceError, "dh.cond"),
+    ("t = np.arange(3); s = t[1:]; t += 1; a.sum(s[0] - 2)", dh.TraceError, "a size"),
     ("3 in i", dh.TraceError, "known only at run time"),
-    ("mask**2", dh.UnsupportedError, "int8"),
     ("np.arange(v[0])", dh.TraceError, "the size of a range"),
 ]
 

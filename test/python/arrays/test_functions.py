@@ -1,6 +1,7 @@
 """Every function of the NumPy front end, against eager."""
 
 import ast
+import re
 from itertools import product
 
 import numpy as np
@@ -12,7 +13,7 @@ from table import GROUPS
 import downhaul as dh
 from downhaul.numpy import registry
 
-DTYPES = [np.dtype(name) for name in ("bool", "int32", "int64", "float32", "float64")]
+DTYPES = [np.dtype(name) for name in ("bool", "int8", "uint64", "float16", "float64", "complex64")]
 UFUNCS = [key for key in registry.FUNCTIONS if isinstance(key, np.ufunc) and not key.signature]
 
 
@@ -33,6 +34,7 @@ def test_every_registered_function_has_a_row():
             functions |= {owner, (owner, callee.attr)}
         else:
             functions.add(eval(name))
+    functions |= {getattr(np, name) for name in re.findall(r"np\.(\w+)\[", " ".join(sources))}
     # One definition gives every binary ufunc its `outer`.
     registered = {key for key in registry.FUNCTIONS if type(key) is not tuple or key[1] != "outer"}
     assert registered - functions == set()
@@ -47,7 +49,7 @@ def result_dtype(ufunc, *operands):
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
 def test_promotion(ufunc):
     """Each mix of dtypes and Python numbers gives eager's dtype or eager's error."""
-    choices = [*(np.ones(2, dtype) for dtype in DTYPES), True, 3, 2.5]
+    choices = [*(np.ones(2, dtype) for dtype in DTYPES), True, 3, 2.5, 1j]
     for operands in product(choices, repeat=ufunc.nin):
         if not any(map(np.ndim, operands)):
             continue
@@ -57,10 +59,4 @@ def test_promotion(ufunc):
             with pytest.raises(TypeError):
                 dh.trace(result_dtype, ufunc, *operands)
             continue
-        # NumPy takes the sign of a bool as a float16.
-        if expected not in DTYPES or (ufunc is np.signbit and operands[0].dtype.kind == "b"):
-            with pytest.raises(dh.UnsupportedError, match=r"float16|int8"):
-                dh.trace(result_dtype, ufunc, *operands)
-        else:
-            outputs = dh.trace(ufunc, *operands).outputs
-            assert outputs[0].meta.dtype == expected, operands
+        assert dh.trace(ufunc, *operands).outputs[0].meta.dtype == expected, operands
