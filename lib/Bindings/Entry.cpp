@@ -54,7 +54,9 @@ int copyScalar(PyObject *value, int64_t *words) {
     words[1] = llvm::bit_cast<int64_t>(number.imag);
     return sizeof(double);
   } else {
-    PyArray_ScalarAsCtype(value, words);
+    PyArray_Descr *dtype = PyArray_DescrFromScalar(value);
+    PyArray_Pack(dtype, words, value);
+    Py_DECREF(dtype);
     return PyArray_IsScalar(value, CFloat) ? sizeof(float) : 0;
   }
   return 0;

@@ -24,7 +24,7 @@ func.func @result(%x: tensor<4xf32>) {
 
 // -----
 
-// CHECK: error: 'dh.exp' op operand #0 must be tensor of 32-bit float or 64-bit float
+// CHECK: error: 'dh.exp' op operand #0 must be tensor of float values
 func.func @integer_exp(%i: tensor<2xi64>) {
   %0 = dh.exp %i : tensor<2xi64>
   return
@@ -67,7 +67,7 @@ func.func @rank() {
 
 // -----
 
-// CHECK: error: an array holds integers or floats, not 'tensor<f32>'
+// CHECK: error: an array holds numbers, not 'tensor<f32>'
 func.func @array_elements(%a: !dh.array<4xtensor<f32>>) {
   return
 }
@@ -173,6 +173,22 @@ func.func @scatter_update(%x: tensor<4xf32>, %i: tensor<2xi64>) {
 // CHECK: error: 'dh.reduce' op axis 1 is out of range for 'tensor<4xf32>'
 func.func @reduce_axis(%x: tensor<4xf32>) {
   %0 = dh.reduce add %x over [1] : tensor<4xf32> -> tensor<*xf32>
+  return
+}
+
+// -----
+
+// CHECK: error: 'dh.cumulative' op axis 1 is out of range for 'tensor<4xf32>'
+func.func @cumulative_axis(%x: tensor<4xf32>) {
+  %0 = dh.cumulative add %x axis 1 : tensor<4xf32> -> tensor<*xf32>
+  return
+}
+
+// -----
+
+// CHECK: error: 'dh.argsort' op 'tensor<f32>' has no axis to sort
+func.func @argsort_of_scalar(%x: tensor<f32>) {
+  %0 = dh.argsort %x : tensor<f32> -> tensor<*xi64>
   return
 }
 

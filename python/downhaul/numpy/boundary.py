@@ -50,10 +50,11 @@ def lookup(target: Any) -> Implementation | None:
             return None
         if _is_numpy(type(owner)):
             return registry.refusal(registry.qualified_name(target))
+    is_scalar_type = isinstance(target, type) and issubclass(target, np.generic)
+    if is_scalar_type and (_is_numpy(target) or target.__module__ == "ml_dtypes"):
+        return registry.folded(target, partial(cast_to_scalar_type, target))
     if not _is_numpy(kind) and not _is_numpy(target):
         return None
-    if isinstance(target, type) and issubclass(target, np.generic):
-        return registry.folded(target, partial(cast_to_scalar_type, target))
     if isinstance(target, type) and issubclass(target, BaseException):
         return None
     if isinstance(target, _HARMLESS_OWNERS) or any(target is each for each in _HARMLESS):

@@ -25,9 +25,11 @@ def _part(value: Any, name: str) -> Any:
 
 @implements(np.real)
 def real(val: Any) -> Any:
+    if number_type(val) not in (None, complex):
+        return val
     if is_complex(to_array(val).dtype):
         return _part(val, "real")
-    return val if number_type(val) or isinstance(val, np.generic) else to_traced(val)
+    return val if isinstance(val, np.generic) else to_traced(val)
 
 
 @implements(np.imag)

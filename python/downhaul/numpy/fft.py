@@ -11,14 +11,12 @@ from downhaul.numpy.array import Traced
 from downhaul.numpy.operands import deliver, is_sequence, to_array, to_axis, to_int, to_ints
 from downhaul.numpy.ordering import copy_order
 from downhaul.numpy.registry import implements
-from downhaul.tracing import fourier, layout, primitives, views
+from downhaul.tracing import fourier, layout, primitives
 from downhaul.tracing.primitives import concat, iota, narrow
 from downhaul.tracing.sizes import FLOAT32, is_complex, real_dtype
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import (
     Tensor,
-    apply,
-    compare,
     conjugate,
     convert,
     from_parts,
@@ -43,19 +41,11 @@ def _resized(x: Tensor, length: int) -> Tensor:
 def _of_reals(x: Tensor, points: int) -> Tensor:
     if is_complex(x.dtype):
         raise TypeError(f"the input of a real transform cannot be {x.dtype}")
-    return narrow(fourier.transform(_resized(x, points), -1), x.ndim - 1, 0, points // 2 + 1)
+    return fourier.transform_reals(_resized(x, points))
 
 
 def _to_reals(x: Tensor, points: int) -> Tensor:
-    last, length = x.ndim - 1, points // 2 + 1
-    x = _resized(x, length)
-    is_real = compare("eq", apply("rem", iota(length) * 2, points), 0)
-    half = from_parts(real(x), select(is_real, 0, imag(x)))
-    if mirrored := points - length:
-        starts, steps = [0] * last + [mirrored], [1] * last + [-1]
-        other = views.sliced(starts, (*x.shape[:-1], mirrored), steps).of_tensor(half)
-        half = concat([half, conjugate(other)], last)
-    return real(fourier.transform(half, 1))
+    return fourier.transform_to_reals(_resized(x, points // 2 + 1), points)
 
 
 def _scaled(x: Tensor, points: int, norm: Any, is_inverse: bool) -> Tensor:

@@ -83,6 +83,8 @@ def tolist(a: Any) -> Any:
 
 @implements(method="__round__")
 def round_scalar(a: Any, digits: Any) -> Any:
+    if is_complex(a.dtype):
+        raise TypeError("a complex number cannot be rounded by round(); use np.round")
     rounded = registry.function(np.round)(a, 0 if digits is None else to_int(digits))
     if digits is None:
         return to_number(rounded, int)

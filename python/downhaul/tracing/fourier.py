@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.tracing import primitives
+from downhaul.tracing import primitives, views
 from downhaul.tracing.primitives import concat, iota, narrow, reshape
 from downhaul.tracing.sizes import FLOAT64, DType, element_count
 from downhaul.tracing.tensor import (
     Tensor,
     apply,
+    compare,
     conjugate,
     constant,
     convert,
@@ -46,6 +47,49 @@ def transform(x: Tensor, sign: int) -> Tensor:
     rows = convert(rows, np.promote_types(x.dtype, np.complex64))
     is_smooth = math.prod(_radices(length)) == length
     return reshape(_in_rounds(rows, sign) if is_smooth else _by_chirp(rows, sign), x.shape)
+
+
+def transform_reals(x: Tensor) -> Tensor:
+    """The first half of the forward transform. An even length is paired up as complex numbers."""
+    last, length = x.ndim - 1, int(x.shape[-1])
+    half = length // 2
+    if length % 2:
+        return narrow(transform(x, -1), last, 0, half + 1)
+    z = transform(from_parts(_every(x, 0, half, 2), _every(x, 1, half, 2)), -1)
+    first = narrow(z, last, 0, 1)
+    ends = [from_parts(apply(name, real(first), imag(first)), 0) for name in ("add", "sub")]
+    inner = _untangled(narrow(z, last, 1, half - 1), _every(z, half - 1, half - 1, -1), 1, half, -1)
+    return concat([ends[0], from_parts(real(inner) * 0.5, imag(inner) * 0.5), ends[1]], last)
+
+
+def transform_to_reals(z: Tensor, length: int) -> Tensor:
+    """The backward transform of a first half, whose second is its mirrored conjugate."""
+    last, half = z.ndim - 1, length // 2
+    is_real = compare("eq", iota(half + 1), 0) | compare("eq", iota(half + 1) * 2, length)
+    z = from_parts(real(z), select(is_real, 0, imag(z)))
+    mirrored = _every(z, half, half, -1)
+    if length % 2:
+        return real(transform(concat([z, conjugate(mirrored)], last), 1))
+    pairs = transform(_untangled(narrow(z, last, 0, half), mirrored, 0, half, 1), 1)
+    layers = [reshape(part(pairs), (*pairs.shape, 1)) for part in (real, imag)]
+    return reshape(concat(layers, last + 1), (*z.shape[:-1], length))
+
+
+def _untangled(z: Tensor, mirrored: Tensor, first: int, half: int, sign: int) -> Tensor:
+    """Goes between the spectrum of reals and that of their pairs, from frequency `first` on."""
+    if 2 * half <= _LARGEST_TABLE:
+        roots = constant(_table(2, half, 2 * half, sign)[1, first:].astype(z.dtype))
+    else:
+        roots = _powers(iota(half - first) + first, 2 * half, sign, z.dtype)
+    turned = from_parts(imag(roots) * -sign, real(roots) * sign)
+    return z + conjugate(mirrored) + (z - conjugate(mirrored)) * turned
+
+
+def _every(x: Tensor, start: int, count: int, step: int) -> Tensor:
+    """A slice of the last axis."""
+    others = x.ndim - 1
+    view = views.sliced([0] * others + [start], (*x.shape[:-1], count), [1] * others + [step])
+    return view.of_tensor(x)
 
 
 def _radices(length: int) -> list[int]:

@@ -126,7 +126,8 @@ def check_shape(shape: Shape, dtype: DType) -> None:
     """Refuses a shape that no array can have."""
     if any(size < 0 for size in shape):
         raise ShapeError(f"negative dimensions are not allowed: {describe(dtype, shape)}")
-    if len(shape) > 64:
-        raise ShapeError(f"an array has at most 64 axes, not {len(shape)}")
+    # The parts of complex numbers take an axis in compiled code.
+    if len(shape) > (most := 63 if is_complex(dtype) else 64):
+        raise ShapeError(f"an array of {dtype} has at most {most} axes, not {len(shape)}")
     if element_count(size for size in shape if not same(size, 0)) >= 2**63 // dtype.itemsize:
         raise ShapeError(f"array is too big: {describe(dtype, shape)}")

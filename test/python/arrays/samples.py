@@ -93,6 +93,7 @@ SAMPLES = {
     "x": lambda rng: 0.75,
     "unit": lambda rng: 0.6 - 0.8j,
     "csingle": lambda rng: np.complex64(1.5 + 2j),
+    "bscalar": lambda rng: bfloat16(1.5),
     "octet": lambda rng: np.uint8(200),
     "yes": lambda rng: True,
     "single": lambda rng: np.float32(1.5),

@@ -21,8 +21,8 @@ def test_any_length(length):
     assert_close(dh.jit(np.fft.fft)(z), np.fft.fft(z))
 
 
-@pytest.mark.parametrize("length", [360, 257])
-def test_single_precision_round_trip(length):
+@pytest.mark.parametrize("length", [1, 2, 4, 360, 257, 262, 20000])
+def test_real_round_trip(length):
     def round_trip(x):
         spectrum = np.fft.rfft(x, axis=0)
         return spectrum, np.fft.irfft(spectrum, length, axis=0)
