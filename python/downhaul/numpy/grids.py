@@ -64,29 +64,28 @@ def _is_count(step: Any) -> bool:
 
 
 def _line(item: Any) -> tuple[Any, Any]:
-    """The points that a slice stands for on one axis of a grid, and their dtype."""
+    """The points that a slice stands for on one axis of a grid, and what decides their dtype."""
     if not isinstance(item, slice):
         raise TypeError(f"a grid is made of slices, not of {item!r}")
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
+    numbers = start, item.stop, abs(step)
     count: Size
     if _is_count(step):
         count = int(abs(step))
-        dtype = promoted_type(start, item.stop, abs(step))
         step = (item.stop - start) / (count - 1) if count != 1 else 1
     else:
-        dtype = promoted_type(start, item.stop, step)
         if all(number_type(x) is int for x in (start, item.stop, step)):
             count = -to_size((start - item.stop) // step) if step != 1 else item.stop - start
         else:
             count = math.ceil(fixed((item.stop - start) / step, "the size of a grid"))
-    return (to_size(count), start, step), dtype
+    return (to_size(count), start, step), numbers
 
 
 def _mesh(key: Any, sparse: bool) -> Any:
     if isinstance(key, slice) and not _is_count(key.step):
         return arange(0 if key.start is None else key.start, key.stop, key.step)
     lines = [*map(_line, key if isinstance(key, tuple | list) else [key])]
-    dtype = np.result_type(*(kind for _, kind in lines))
+    dtype = promoted_type(*(number for _, numbers in lines for number in numbers))
     vectors = []
     for (count, start, step), _ in lines:
         if count < 0 and not sparse:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from downhaul.errors import ShapeError, UnsupportedError
+from downhaul.numpy import folding
+from downhaul.numpy.array import Traced
 from downhaul.numpy.composing import (
     counting,
     fixed,
@@ -13,6 +15,7 @@ from downhaul.numpy.composing import (
     part,
     picked,
     rearranged,
+    require,
     traced,
 )
 from downhaul.numpy.operands import is_sequence, to_array, to_axis, to_int, to_shape, to_size
@@ -59,8 +62,7 @@ def _border(x: Any, axis: int, start: Size, width: Size, mode: str, is_end: bool
     size = x.shape[axis]
     if mode == "edge":
         return part(x, axis, size - 1, size) if is_end else part(x, axis, 0, 1)
-    positions = _folded_back(counting(width) + start, size, mode)
-    return np.moveaxis(picked(np.moveaxis(x, axis, 0), positions), 0, axis)
+    return _taken(x, axis, _folded_back(counting(width) + start, size, mode))
 
 
 @implements(np.pad)
@@ -109,6 +111,22 @@ def _position(index: Any, axis: int, size: Size, last: Size) -> Size:
     return position + size if position < 0 else position
 
 
+def _is_data(value: Any) -> bool:
+    return isinstance(value, Traced) and folding.depth(value) is None
+
+
+def _position_in_data(name: str, index: Any, size: Size, last: Size) -> Any:
+    if index.dtype.kind not in "iu":
+        raise TypeError(f"{name}: the position must be an integer, not {index!r}")
+    index = traced(index, np.int64)
+    require((index >= -size) & (index <= last), IndexError, f"{name}: the index is out of bounds")
+    return np.where(index < 0, index + size, index)
+
+
+def _taken(x: Any, axis: int, positions: Any) -> Any:
+    return np.moveaxis(picked(np.moveaxis(x, axis, 0), positions), 0, axis)
+
+
 def _like(value: Any, model: Any) -> Any:
     return laid_out(value, named_order("A", model.ndim, [to_array(model)]))
 
@@ -117,6 +135,18 @@ def _like(value: Any, model: Any) -> Any:
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     x, along = _with_axis(arr, axis)
     size = x.shape[along]
+    if _is_data(obj) and not obj.ndim:
+        if size == 0:
+            raise IndexError(f"delete: axis {along} is empty")
+        rest = counting(size - 1)
+        is_later = rest >= _position_in_data("delete", obj, size, size - 1)
+        return _like(_taken(x, along, rest + is_later), x)
+    if _is_data(obj):
+        if obj.dtype == bool and obj.shape != (size,):
+            raise ShapeError(f"delete: the mask {obj!r} does not fit axis {along} of {x!r}")
+        is_kept = function(np.ones)(size, bool)
+        is_kept[obj] = False
+        return x[(slice(None),) * along + (is_kept,)]
     if isinstance(obj, int | np.integer) and not isinstance(obj, bool):
         gone = _position(obj, along, size, size - 1)
         halves = part(x, along, None, gone), part(x, along, gone + 1, None)
@@ -139,6 +169,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         block[...] = new
         return np.concatenate([part(x, along, None, cut), block, part(x, along, cut, None)], along)
 
+    if _is_data(obj) and not obj.ndim:
+        new, cut = np.moveaxis(new, 0, along), _position_in_data("insert", obj, size, size)
+        added = new.shape[along]
+        at = counting(size + added)
+        origins = np.where(at < cut, at, np.where(at < cut + added, at - cut + size, at - added))
+        return _like(_taken(joined(added, size), along, origins), x)
     if isinstance(obj, int | np.integer):
         new = np.moveaxis(new, 0, along)
         return _like(joined(new.shape[along], _position(obj, along, size, size)), x)

@@ -15,7 +15,16 @@ from downhaul.numpy.reductions import Reduction, as_inexact, squared_magnitude
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import loop_dtypes
 from downhaul.tracing import decompositions, primitives
-from downhaul.tracing.sizes import BOOL, FLOAT32, DType, Shape, common_shape, element_count
+from downhaul.tracing.sizes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Shape,
+    common_shape,
+    element_count,
+    is_bfloat16,
+)
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, compare, conjugate, convert
 
@@ -126,7 +135,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
 @implements(np.linalg.norm, folds=True)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Traced:
     reduction = Reduction("norm", x, axis, keepdims)
-    values, rank = as_inexact(reduction.array), len(reduction.axes)
+    dtype = FLOAT64 if is_bfloat16(reduction.array.dtype) else None
+    values, rank = as_inexact(reduction.array, dtype), len(reduction.axes)
     order = folding.concrete(ord)
     if rank not in (1, 2) and (order is not None or axis is not None):
         raise ValueError(f"norm: a norm is over one or two axes, not {rank}")

@@ -10,7 +10,7 @@ from downhaul.numpy.composing import counting, picked, traced
 from downhaul.numpy.operands import to_array, to_axis, to_int, to_ints
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.sizes import Size, is_half, is_static
-from downhaul.tracing.symbolic import same
+from downhaul.tracing.symbolic import depends_on_data, same
 
 _MODES = ("valid", "same", "full")
 # A kernel up to this long becomes one formula of shifted slices.
@@ -78,6 +78,8 @@ def _correlation(x: Any, kernel: Any, mode: Any) -> Any:
 
 
 def _vectors(name: str, x: Any, y: Any) -> tuple[Any, Any]:
+    if depends_on_data(*x.shape, *y.shape):
+        raise UnsupportedError(f"np.{name} of sizes that depend on data is not supported")
     if x.ndim != 1 or y.ndim != 1 or x.size == 0 or y.size == 0:
         raise ShapeError(f"{name}: {x!r} and {y!r} must be vectors, and not empty")
     dtype = np.promote_types(x.dtype, y.dtype)

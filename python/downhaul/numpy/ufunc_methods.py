@@ -118,7 +118,7 @@ def _define_reduce(ufunc: np.ufunc) -> None:
             return native(x, axis, dtype, out, keepdims, initial, where)
         axis = None if not x.ndim and axis in (0, -1) else axis
         reduction = Reduction(name, x, axis, keepdims, where)
-        if len(reduction.axes) > 1 and ufunc not in _ASSOCIATIVE and ufunc is not np.lcm:
+        if len(reduction.axes) > 1 and ufunc not in _ASSOCIATIVE:
             raise ValueError(f"{name} depends on the order, so it takes only one axis")
 
         start = None if ufunc.identity is None else _identity(ufunc, kind)

@@ -63,6 +63,8 @@ MISTAKES = [
     ("np.percentile(v, n + 99)", ValueError, r"\[0, 100\]"),
     ("np.digitize(u, v)", ValueError, "monotonically"),
     ("np.searchsorted(u[:2], 1, sorter=ids[:2])", ValueError, "out of range"),
+    ("np.delete(u, count + 2)", IndexError, "out of bounds"),
+    ("np.insert(u, j[0, 0] + 99, 1)", IndexError, "out of bounds"),
     ("np.bincount(ids)", ValueError, "negative"),
     ("np.histogram(f64)", ValueError, "finite"),
     ("np.histogram(u, v)", ValueError, "must not fall"),
