@@ -1,10 +1,12 @@
 target_sources(DownhaulCompiler PRIVATE
+  Common/Conversions.cpp
   Common/Expr.cpp
   Common/Fuse.cpp
   Common/Grouping.cpp
   Common/HostBuilder.cpp
   Common/KernelOps.cpp
   Common/Layout.cpp
+  Common/LowerControl.cpp
   Common/LowerElements.cpp
   Common/LowerReductions.cpp
   Common/LowerUpdates.cpp

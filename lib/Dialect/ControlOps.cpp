@@ -44,6 +44,38 @@ LogicalResult CheckOp::canonicalize(CheckOp op, PatternRewriter &rewriter) {
 
 MutableOperandRange CompositeOp::getForwardedOperands() { return getInputsMutable(); }
 
+MutableOperandRange IfOp::getForwardedOperands() { return getInputsMutable(); }
+MutableOperandRange ForOp::getForwardedOperands() { return getInputsMutable(); }
+MutableOperandRange WhileOp::getForwardedOperands() { return getInputsMutable(); }
+
+bool ForOp::isLoop() { return true; }
+bool WhileOp::isLoop() { return true; }
+
+static bool isCondition(Value value) {
+  return typeOf(value).getElementType().isInteger(1) && shapeOr(typeOf(value), 0).empty();
+}
+
+LogicalResult IfOp::verify() {
+  if (!isCondition(getCondition()))
+    return emitOpError() << "needs a condition of rank 0, not " << getCondition().getType();
+  return success();
+}
+
+LogicalResult WhileOp::verify() {
+  if (getNumResults() == 0 || !isCondition(getResult(0)))
+    return emitOpError() << "must carry a bool of rank 0 first";
+  return success();
+}
+
+SmallVector<Type> dh::getCarriedTypes(Operation *loop) {
+  OperandRange forwarded = cast<RegionOpInterface>(loop).getForwardedOperands();
+  SmallVector<Type> types(forwarded.take_back(loop->getNumResults()).getTypes());
+  for (Type &type : types)
+    if (auto array = dyn_cast<ArrayType>(type))
+      type = array.getContents();
+  return types;
+}
+
 LogicalResult YieldOp::verify() {
   if (!isa_and_nonnull<RegionOpInterface>((*this)->getParentOp()))
     return emitOpError() << "must end a region of a dh op";
@@ -68,6 +100,12 @@ LogicalResult dh::verifyRegionOp(Operation *op) {
     if (!areCompatible(yield.getOperandTypes(), op->getResultTypes()))
       return op->emitOpError() << "yields (" << yield.getOperandTypes() << ") but returns ("
                                << op->getResultTypes() << ")";
+    if (!cast<RegionOpInterface>(op).isLoop())
+      continue;
+    SmallVector<Type> carried = getCarriedTypes(op);
+    for (TypeRange next : {TypeRange(yield.getOperands()), TypeRange(op->getResults())})
+      if (!areCompatible(carried, next))
+        return op->emitOpError() << "carries (" << carried << ") in, but (" << next << ") out";
   }
   return success();
 }

@@ -147,7 +147,8 @@ LogicalResult BlockRewriter::rewrite(Operation *op) {
   return success();
 }
 
-/// Where operands share storage, forwards the storage instead, and takes the views inside.
+/// Where operands share storage, forwards the storage instead, and takes the views inside. What is
+/// added comes first, since what a loop carries must stay last.
 void BlockRewriter::separateAliases(RegionOpInterface op) {
   SmallVector<Value> operands(OperandRange(op.getForwardedOperands()));
   DenseMap<Value, unsigned> aliasCount;
@@ -163,12 +164,13 @@ void BlockRewriter::separateAliases(RegionOpInterface op) {
   for (Region &region : op->getRegions()) {
     Block &body = region.front();
     auto inner = OpBuilder::atBlockBegin(&body);
+    SmallVector<Value> arguments(body.getArguments());
     IRMapping inside;
     added.clear();
     auto forward = [&](Value value) {
       if (inside.contains(value))
         return;
-      inside.map(value, body.addArgument(value.getType(), value.getLoc()));
+      inside.map(value, body.insertArgument(added.size(), value.getType(), value.getLoc()));
       added.push_back(value);
     };
     for (unsigned index : shared.set_bits()) {
@@ -178,17 +180,18 @@ void BlockRewriter::separateAliases(RegionOpInterface op) {
         if (!inside.contains(view->getResult(0)))
           inner.clone(*view, inside);
       }
-      body.getArgument(index).replaceAllUsesWith(inside.lookup(operands[index]));
+      arguments[index].replaceAllUsesWith(inside.lookup(operands[index]));
     }
-    shared.resize(body.getNumArguments());
-    body.eraseArguments(shared);
+    llvm::BitVector replacedArguments(body.getNumArguments());
+    for (unsigned index : shared.set_bits())
+      replacedArguments.set(added.size() + index);
+    body.eraseArguments(replacedArguments);
   }
 
-  SmallVector<Value> forwarded;
+  SmallVector<Value> forwarded = added;
   for (auto [index, operand] : llvm::enumerate(operands))
     if (!shared[index])
       forwarded.push_back(operand);
-  llvm::append_range(forwarded, added);
   op.getForwardedOperands().assign(forwarded);
 }
 
@@ -219,6 +222,14 @@ ValueRange appendResults(OpBuilder &builder, Operation *op, TypeRange extra) {
 
 // What is threaded comes last among operands and results alike, so that a loop can carry it.
 LogicalResult BlockRewriter::rewriteRegionOp(RegionOpInterface op) {
+  size_t carried = op.isLoop() ? op->getNumResults() : 0;
+  for (Value array : OperandRange(op.getForwardedOperands()).take_back(carried)) {
+    auto isAlias = [&](Value other) {
+      return isArray(other) && versions.getStorage(other) == versions.getStorage(array);
+    };
+    if (isArray(array) && llvm::count_if(op->getOperands(), isAlias) > 1)
+      return op.emitOpError("cannot carry an array that shares storage with another input");
+  }
   separateAliases(op);
   std::deque<BlockRewriter> bodies;
   for (Region &region : op->getRegions())
@@ -235,6 +246,8 @@ LogicalResult BlockRewriter::rewriteRegionOp(RegionOpInterface op) {
       forwarded.push_back(operand);
       continue;
     }
+    if (index + carried >= operands.size())
+      return op.emitOpError("cannot write to an array that it carries");
     threaded.push_back(index);
     written.push_back(operand);
     extraTypes.push_back(cast<ArrayType>(operand.getType()).getContents());

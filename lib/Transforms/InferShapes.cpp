@@ -55,6 +55,12 @@ LogicalResult inferRegionOp(RegionOpInterface op) {
     if (failed(inferBlock(body)))
       return failure();
     TypeRange types = body.getTerminator()->getOperandTypes();
+    if (op.isLoop()) {
+      SmallVector<Type> carried = getCarriedTypes(op);
+      if (!areCompatible(carried, types))
+        return op->emitOpError() << "carries (" << carried << ") in, but (" << types << ") out";
+      return refineResults(op, carried);
+    }
     if (yielded.empty())
       llvm::append_range(yielded, types);
     for (auto [common, type] : llvm::zip_equal(yielded, types))

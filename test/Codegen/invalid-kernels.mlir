@@ -155,7 +155,7 @@ dhk.kernel @k shared 0 {
 
 dhk.kernel @k shared 0 {
 ^bb0(%x: memref<?xf32>):
-  // expected-error @+1 {{expects parent op 'func.func'}}
+  // expected-error @+1 {{expects parent op to be one of 'func.func, }}
   dhk.free %x : memref<?xf32>
 }
 
@@ -297,7 +297,18 @@ dhk.kernel @k shared 0 {
 ^bb0(%x: memref<?xf32>):
   dhk.loop [4] reduced 1 {
     %v = arith.constant 1.0 : f32
-    // expected-error @+1 {{must combine if, and only if, its reduced axes have stride 0}}
-    dhk.store add %v to %x [0, 1] : memref<?xf32>
+    // expected-error @+1 {{must combine, since its reduced axes have stride 0}}
+    dhk.store %v to %x [0, 0] : memref<?xf32>
+  }
+}
+
+// -----
+
+dhk.kernel @k shared 0 {
+^bb0(%x: memref<?xf32>):
+  dhk.loop [4, 4] reduced 2 {
+    %v = arith.constant 1.0 : f32
+    // expected-error @+1 {{is running, and so needs a loop of its own with one reduced axis}}
+    dhk.store add %v to %x [0, 4, 1] : memref<?xf32>
   }
 }

@@ -153,8 +153,8 @@ func.func @region_writes_and_draws(%a: !dh.array<4xi64>, %b: !dh.array<2xi64>) -
 // Inside, the read of one alias sees the write to the other.
 // CHECK-LABEL: @region_with_aliases(
 // CHECK-SAME: %[[A:.*]]: tensor<4xf32>, %[[V:.*]]: tensor<3xf32>, %[[I:.*]]: index)
-// CHECK-NEXT: %[[R:.*]]:2 = dh.composite "f"(%[[V]], %[[I]], %[[A]])
-// CHECK-NEXT: ^bb0(%[[W:.*]]: tensor<3xf32>, %[[J:.*]]: index, %[[BASE:.*]]: tensor<4xf32>):
+// CHECK-NEXT: %[[R:.*]]:2 = dh.composite "f"(%[[I]], %[[V]], %[[A]])
+// CHECK-NEXT: ^bb0(%[[J:.*]]: index, %[[W:.*]]: tensor<3xf32>, %[[BASE:.*]]: tensor<4xf32>):
 // CHECK-NEXT:   %[[NEW:.*]] = dh.update_slice %[[BASE]] [0] [3] [1] = %[[W]]
 // CHECK-NEXT:   %[[Y:.*]] = dh.slice %[[NEW]] [%[[J]]] [3] [1]
 // CHECK-NEXT:   dh.yield %[[Y]], %[[NEW]]

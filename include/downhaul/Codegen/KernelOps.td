@@ -13,11 +13,14 @@ def Dhk_Dialect : Dialect {
 
 class Dhk_Op<string mnemonic, list<Trait> traits = []> : Op<Dhk_Dialect, mnemonic, traits>;
 
+defvar Dhk_HostParents =
+    ["::mlir::func::FuncOp", "::mlir::scf::ForOp", "::mlir::scf::IfOp", "::mlir::scf::WhileOp"];
+
 class Dhk_HostOp<string mnemonic, list<Trait> traits = []>
-    : Dhk_Op<mnemonic, !listconcat([HasParent<"::mlir::func::FuncOp">], traits)>;
+    : Dhk_Op<mnemonic, !listconcat([ParentOneOf<Dhk_HostParents>], traits)>;
 
 def Dhk_Natural : ConfinedAttr<I64Attr, [IntNonNegative]>;
-def Dhk_Buffer : MemRefRankOf<[I1, I32, I64, F32, F64], [1]>;
+def Dhk_Buffer : MemRefRankOf<[Dh_RealElement], [1]>;
 
 class Dhk_List<string name> {
   string syntax = "custom<DynamicIndexList>($" # name # ", $static_" # name # ")";
@@ -62,6 +65,13 @@ def Dhk_FreeOp : Dhk_HostOp<"free"> {
   let assemblyFormat = "$buffer attr-dict `:` type($buffer)";
 }
 
+def Dhk_SwapOp : Dhk_HostOp<"swap", [SameTypeOperands]> {
+  let summary = "two buffers from `dhk.alloc` exchange their memory";
+  let arguments = (ins Dhk_Buffer:$lhs, Dhk_Buffer:$rhs);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+  let hasVerifier = 1;
+}
+
 def Dhk_PlaceOp : Dhk_HostOp<"place"> {
   let summary = "a buffer that starts `offset` bytes into the arena";
   let arguments = (ins Dhk_Buffer:$arena, Dhk_Natural:$offset);
@@ -94,6 +104,13 @@ def Dhk_LaunchOp : Dhk_HostOp<"launch", [
   let assemblyFormat = "$kernel `(` $buffers `)` `from` " # Dhk_List<"offsets">.syntax #
                        " (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($buffers)";
   let hasVerifier = 1;
+}
+
+def Dhk_SortOp : Dhk_HostOp<"sort"> {
+  let summary = "writes the positions of each row's keys in stable order";
+  let arguments = (ins MemRefRankOf<[I64], [1]>:$keys, MemRefRankOf<[I64], [1]>:$order,
+                       Index:$rows, Index:$length);
+  let assemblyFormat = "$rows `by` $length $order `=` $keys attr-dict `:` type($order) `,` type($keys)";
 }
 
 def Dhk_MatmulOp : Dhk_HostOp<"matmul", [AttrSizedOperandSegments]> {
@@ -158,7 +175,7 @@ defvar Dhk_Address = "$buffer " # Dhk_List<"layout">.syntax # " (`+` $indirect^)
 class Dhk_AccessOp<string mnemonic, string scalar, Trait parent> : Dhk_Op<mnemonic, [
     parent, AttrSizedOperandSegments,
     TypesMatchWith<"the scalar is an element of the buffer", "buffer", scalar,
-                   "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">]>;
+                   "::mlir::dhk::scalarTypeOf(::mlir::getElementTypeOrSelf($_self))">]>;
 
 def Dhk_IndexOp : Dhk_Op<"index", [HasParent<"LoopOp">]> {
   let summary = "the number that a layout gives at the loop's position";
@@ -168,7 +185,15 @@ def Dhk_IndexOp : Dhk_Op<"index", [HasParent<"LoopOp">]> {
   let hasVerifier = 1;
 }
 
-def Dhk_LoadOp : Dhk_AccessOp<"load", "result", ParentOneOf<["LoopOp", "::mlir::func::FuncOp"]>> {
+def Dhk_GcdOp : Dhk_Op<"gcd", [HasParent<"LoopOp">, AllTypesMatch<["lhs", "rhs", "result"]>]> {
+  let summary = "the greatest common divisor of two unsigned integers";
+  let arguments = (ins AnySignlessInteger:$lhs, AnySignlessInteger:$rhs);
+  let results = (outs AnySignlessInteger:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+def Dhk_LoadOp : Dhk_AccessOp<"load", "result",
+                              ParentOneOf<!listconcat(["LoopOp"], Dhk_HostParents)>> {
   let summary = "reads an element, in a loop or on the host";
   let arguments = !con((ins Dhk_Buffer:$buffer), Dhk_Layout, (ins Optional<I64>:$indirect));
   let results = (outs Dh_Element:$result);
@@ -178,6 +203,10 @@ def Dhk_LoadOp : Dhk_AccessOp<"load", "result", ParentOneOf<["LoopOp", "::mlir::
 
 def Dhk_StoreOp : Dhk_AccessOp<"store", "value", HasParent<"LoopOp">> {
   let summary = "writes an element, or the combination of its values over the reduced axes";
+  let description = [{
+    A combining store that moves along the one reduced axis is running: it writes each result so far.
+  }];
+  let extraClassDeclaration = [{ bool isRunning(); }];
   let arguments = !con((ins Dh_Element:$value, Dhk_Buffer:$buffer), Dhk_Layout,
                        (ins Optional<I64>:$indirect, OptionalAttr<Dh_Combiner>:$combiner));
   let assemblyFormat =

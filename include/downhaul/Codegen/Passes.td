@@ -6,7 +6,7 @@ include "mlir/Pass/PassBase.td"
 def Fuse : Pass<"dh-fuse", "::mlir::ModuleOp"> {
   let summary = "Turn functional graphs into fused kernels and the host code that launches them";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::dhk::DhkDialect",
-                           "::mlir::math::MathDialect"];
+                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect"];
 }
 
 def PlanMemory : Pass<"dh-plan-memory", "::mlir::func::FuncOp"> {

@@ -20,17 +20,62 @@ def Dh_CheckOp : Dh_Op<"check", [
   let hasVerifier = 1;
 }
 
-def Dh_CompositeOp : Dh_Op<"composite", [
+class Dh_RegionOp<string mnemonic, list<string> methods = []> : Dh_Op<mnemonic, [
     IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock,
-    DeclareOpInterfaceMethods<Dh_RegionOpInterface>]> {
+    DeclareOpInterfaceMethods<Dh_RegionOpInterface, methods>]> {
+  let results = (outs Variadic<Dh_Tensor>:$outputs);
+}
+
+defvar Dh_Inputs = Variadic<AnyTypeOf<[Dh_TensorOrArray, Index]>>;
+
+def Dh_CompositeOp : Dh_RegionOp<"composite"> {
   let summary = "a named function with a body of primitives";
   let description = [{ It means what its body means. A back end may recognise the name. }];
-  let arguments = (ins StrAttr:$name, Variadic<AnyTypeOf<[Dh_TensorOrArray, Index]>>:$inputs);
-  let results = (outs Variadic<Dh_Tensor>:$outputs);
+  let arguments = (ins StrAttr:$name, Dh_Inputs:$inputs);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = [{
     $name `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $body
   }];
+}
+
+def Dh_IfOp : Dh_RegionOp<"if"> {
+  let summary = "runs one of two regions";
+  let description = [{ The condition has rank 0. A dynamic size of a result may differ by branch. }];
+  let arguments = (ins Dh_BoolTensor:$condition, Dh_Inputs:$inputs);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let assemblyFormat = [{
+    $condition `(` $inputs `)` attr-dict `:` type($condition) `,` functional-type($inputs, $outputs)
+    $then_region `else` $else_region
+  }];
+  let hasVerifier = 1;
+}
+
+def Dh_ForOp : Dh_RegionOp<"for", ["isLoop"]> {
+  let summary = "runs a region `count` times, or never if that is negative";
+  let description = [{ The last inputs, one for each result, are carried. They keep their shapes. }];
+  let arguments = (ins Index:$count, Dh_Inputs:$inputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $count `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $body
+  }];
+}
+
+def Dh_TripOp : Dh_Op<"trip", [Pure, HasParent<"ForOp">]> {
+  let summary = "how many trips of its `dh.for` came before this one";
+  let results = (outs Index:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Dh_WhileOp : Dh_RegionOp<"while", ["isLoop"]> {
+  let summary = "runs a region while its first carried value is true";
+  let description = [{
+    The last inputs, one for each result, are carried. They keep their shapes, and the first is a
+    bool of rank 0.
+  }];
+  let arguments = (ins Dh_Inputs:$inputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "`(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs) $body";
+  let hasVerifier = 1;
 }
 
 def Dh_YieldOp : Dh_Op<"yield", [Pure, ReturnLike, Terminator]> {

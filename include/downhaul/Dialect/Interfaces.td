@@ -41,7 +41,11 @@ def Dh_RegionOpInterface : Dh_Interface<"RegionOpInterface"> {
   }];
   let methods = [
     InterfaceMethod<"The operands that the regions receive.", "::mlir::MutableOperandRange",
-      "getForwardedOperands">
+      "getForwardedOperands">,
+    InterfaceMethod<[{
+      Whether the region runs any number of times. What it yields then replaces the last of the
+      forwarded operands, the carried ones, whose last values are the results.
+    }], "bool", "isLoop", (ins), "", "return false;">
   ];
   let verify = "return ::mlir::dh::verifyRegionOp($_op);";
   let verifyWithRegions = 1;

@@ -62,6 +62,14 @@ public:
     emitter.create<LLVM::ReturnOp>(callRuntime("dhUnwind", emitter.getI32Type(), call));
   }
 
+  LogicalResult build(Block &block) {
+    for (Operation &op : block)
+      if (!isa<scf::YieldOp, scf::ConditionOp>(op) && failed(build(&op)))
+        return failure();
+    return success();
+  }
+
+private:
   LogicalResult build(Operation *op) {
     emitter.setLoc(op->getLoc());
     if (isa_and_nonnull<arith::ArithDialect>(op->getDialect())) {
@@ -71,14 +79,88 @@ public:
     return TypeSwitch<Operation *, LogicalResult>(op)
         .Case<dhk::ArgumentOp, dhk::ExtentOp, dhk::LiteralOp, dhk::AllocOp, dhk::FreeOp,
               dhk::PlaceOp, dhk::ResultOp, dhk::LoadOp, dhk::CheckOp, dhk::LaunchOp, dhk::MatmulOp,
-              func::ReturnOp>([&](auto op) {
+              dhk::SortOp, dhk::SwapOp, func::ReturnOp>([&](auto op) {
           buildOp(op);
           return success();
         })
+        .Case<scf::ForOp, scf::WhileOp, scf::IfOp>([&](auto op) { return buildControl(op); })
         .Default([](Operation *op) { return op->emitOpError("is not host code"); });
   }
 
-private:
+  /// A block in which building does not go on yet.
+  Block *addBlock(size_t integers = 0) {
+    OpBuilder::InsertionGuard guard(emitter);
+    return emitter.createBlock(unwind, SmallVector<Type>(integers, emitter.getI64Type()),
+                               SmallVector<Location>(integers, emitter.getLoc()));
+  }
+
+  /// Goes on in a block that runs if `condition` holds, and gives the block that runs otherwise.
+  Block *branchOn(Value condition) {
+    Block *taken = addBlock();
+    Block *other = addBlock();
+    emitter.create<cf::CondBranchOp>(condition, taken, other);
+    emitter.setInsertionPointToEnd(taken);
+    return other;
+  }
+
+  void jump(Block *target, ValueRange operands, Block *next) {
+    emitter.create<cf::BranchOp>(target, operands);
+    emitter.setInsertionPointToEnd(next);
+  }
+
+  LogicalResult buildControl(scf::ForOp op) {
+    if (op.getNumResults() != 0 || !op.getInductionVar().getType().isIndex())
+      return op.emitOpError("is not host code");
+    Block *header = addBlock(1);
+    jump(header, emitter.valueOf(bindings.sizes.at(op.getLowerBound())), header);
+    Int trip(emitter, header->getArgument(0));
+    bindings.sizes[op.getInductionVar()] = trip;
+    Block *exit = branchOn(
+        emitter.compare(arith::CmpIPredicate::slt, trip, bindings.sizes.at(op.getUpperBound())));
+    if (failed(build(*op.getBody())))
+      return failure();
+    jump(header, emitter.valueOf(trip + bindings.sizes.at(op.getStep())), exit);
+    return success();
+  }
+
+  LogicalResult buildControl(scf::WhileOp op) {
+    if (op.getNumResults() != 0 || op.getNumOperands() != 0)
+      return op.emitOpError("is not host code");
+    Block *header = addBlock();
+    jump(header, {}, header);
+    if (failed(build(*op.getBeforeBody())))
+      return failure();
+    Block *exit = branchOn(values.lookup(op.getConditionOp().getCondition()));
+    if (failed(build(*op.getAfterBody())))
+      return failure();
+    jump(header, {}, exit);
+    return success();
+  }
+
+  LogicalResult buildControl(scf::IfOp op) {
+    if (op.getElseRegion().empty() ||
+        !llvm::all_of(op.getResultTypes(), [](Type type) { return type.isIndex(); }))
+      return op.emitOpError("is not host code");
+    Block *other = branchOn(values.lookup(op.getCondition()));
+    Block *after = addBlock(op.getNumResults());
+    for (auto [block, next] : {std::pair(op.thenBlock(), other), {op.elseBlock(), after}}) {
+      if (failed(build(*block)))
+        return failure();
+      Values sizes;
+      for (Value size : block->getTerminator()->getOperands())
+        sizes.push_back(emitter.valueOf(bindings.sizes.at(size)));
+      jump(after, sizes, next);
+    }
+    for (auto [result, size] : llvm::zip_equal(op.getResults(), after->getArguments()))
+      bindings.sizes[result] = {emitter, size};
+    return success();
+  }
+
+  Value pointerOf(Value buffer) {
+    Value slot = slots.lookup(buffer);
+    return slot ? emitter.pointerAt(slot, 0) : values.lookup(buffer);
+  }
+
   Type voidType() { return LLVM::LLVMVoidType::get(emitter.getContext()); }
 
   Value callRuntime(StringRef name, Type result, ValueRange arguments) {
@@ -105,7 +187,7 @@ private:
   }
 
   Value bufferAt(Value buffer, Int offset) {
-    return emitter.advance(values.lookup(buffer), dhk::elementTypeOf(buffer), offset);
+    return emitter.advance(pointerOf(buffer), dhk::elementTypeOf(buffer), offset);
   }
 
   void storeWord(Value block, int64_t position, Value word) {
@@ -143,6 +225,7 @@ private:
     auto elements = cast<DenseElementsAttr>(op.getValue());
     int64_t count = elements.getNumElements();
     elements = elements.reshape(RankedTensorType::get(count, elements.getElementType()));
+    elements = elements.bitcast(dhk::elementTypeOf(op));
     if (elements.getElementType().isInteger(1))
       elements =
           elements.mapValues(emitter.getI8Type(), [](const APInt &bit) { return bit.zext(8); });
@@ -158,20 +241,30 @@ private:
     Value null = emitter.create<LLVM::ZeroOp>(emitter.pointerType());
     require(emitter.create<LLVM::ICmpOp>(LLVM::ICmpPredicate::ne, block, null));
     values.map(op.getResult(), block);
+    if (llvm::none_of(op->getUsers(), llvm::IsaPred<dhk::SwapOp>))
+      return;
+    Value slot = OpBuilder(frame).clone(*frame)->getResult(0);
+    storeWord(slots[op] = slot, 0, block);
+  }
+
+  void buildOp(dhk::SwapOp op) {
+    Value first = pointerOf(op.getLhs());
+    storeWord(slots.at(op.getLhs()), 0, pointerOf(op.getRhs()));
+    storeWord(slots.at(op.getRhs()), 0, first);
   }
 
   void buildOp(dhk::FreeOp op) {
-    callRuntime("dhFree", voidType(), {call, values.lookup(op.getBuffer())});
+    callRuntime("dhFree", voidType(), {call, pointerOf(op.getBuffer())});
   }
 
   void buildOp(dhk::PlaceOp op) {
     values.map(op.getResult(),
-               emitter.advance(values.lookup(op.getArena()), emitter.getI8Type(), op.getOffset()));
+               emitter.advance(pointerOf(op.getArena()), emitter.getI8Type(), op.getOffset()));
   }
 
   void buildOp(dhk::ResultOp op) {
     int64_t array = op.getPosition() * kWordsInArray;
-    storeWord(emitter.argument(2), array, values.lookup(op.getBuffer()));
+    storeWord(emitter.argument(2), array, pointerOf(op.getBuffer()));
     for (auto [axis, size] : llvm::enumerate(bindings.resolve(op.getStaticSizes(), op.getSizes())))
       storeWord(emitter.pointerAt(emitter.argument(2), array + kSizesWord), axis,
                 emitter.valueOf(size));
@@ -219,7 +312,20 @@ private:
     run(module.matmulFor(element),
         prepareMatmulLaunch(emitter, element, module.machine,
                             bindings.resolve(op.getStaticSizes(), op.getSizes()), lhs, rhs,
-                            values.lookup(op.getProduct()), threads));
+                            pointerOf(op.getProduct()), threads));
+  }
+
+  void buildOp(dhk::SortOp op) {
+    constexpr int64_t cyclesPerKey = 20;
+    Type pointer = emitter.pointerType();
+    Type i64 = emitter.getI64Type();
+    Int rows = bindings.sizes.at(op.getRows());
+    Int length = bindings.sizes.at(op.getLength());
+    run(module.runtimeFunction("dhSortRows", voidType(), {pointer, i64, i64, pointer}).getName(),
+        {{pointerOf(op.getKeys()), pointerOf(op.getOrder()), emitter.valueOf(length)},
+         rows,
+         rows * length * cyclesPerKey,
+         length * kDhSortScratchBytes});
   }
 
   void buildOp(func::ReturnOp) {
@@ -252,6 +358,8 @@ private:
   Block *unwind;
   Bindings bindings;
   IRMapping values;
+  /// Where the pointer of each buffer that is swapped is kept.
+  DenseMap<Value, Value> slots;
 };
 
 } // namespace
@@ -268,9 +376,5 @@ LogicalResult dh::cpu::buildEntry(func::FuncOp hostCode, CompiledModule &module)
   function.setOptimizeNone(true);
   function.setNoInline(true);
 
-  EntryBuilder entry(function, module);
-  for (Operation &op : hostCode.front())
-    if (failed(entry.build(&op)))
-      return failure();
-  return success();
+  return EntryBuilder(function, module).build(hostCode.front());
 }

@@ -66,6 +66,8 @@ public:
     return apply(Op::getOperationName(), list.back()->type, list);
   }
 
+  /// Null if `map` gives nothing for some layout.
+  const Expr *mapLayouts(const Expr *root, function_ref<std::optional<Layout>(const Layout &)> map);
   const Expr *view(const Expr *expr, const View &view);
   LazyTensor view(const LazyTensor &tensor, const View &view);
   /// Fails if some load has no layout in the new shape.
@@ -77,7 +79,6 @@ private:
   };
 
   const Expr *intern(Expr expr) { return &*exprs.insert(std::move(expr)).first; }
-  const Expr *mapLayouts(const Expr *root, function_ref<std::optional<Layout>(const Layout &)> map);
 
   std::unordered_set<Expr, Hash> exprs;
 };

@@ -4,6 +4,7 @@
 #include "downhaul/Codegen/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Iterators.h"
 
 namespace mlir::dh {
 #define GEN_PASS_DEF_FUSE
@@ -21,13 +22,14 @@ struct Step {
   Operation *before;
 };
 
-/// Buffers that the host or more than one step uses.
+/// Buffers that the host or more than one step uses, or that outlive the block of their step.
 DenseSet<Value> findSharedBuffers(ArrayRef<Step> steps) {
   DenseSet<Value> shared;
   DenseMap<Value, const Step *> users;
   for (const Step &step : steps) {
     auto use = [&](Value buffer) {
-      if (users.try_emplace(buffer, &step).first->second != &step || !buffer.use_empty())
+      if (users.try_emplace(buffer, &step).first->second != &step || !buffer.use_empty() ||
+          buffer.getParentBlock() != step.before->getBlock())
         shared.insert(buffer);
     };
     if (const auto *matmul = std::get_if<Matmul>(&step.work)) {
@@ -56,17 +58,21 @@ void launchMatmul(const Matmul &matmul, HostBuilder &host) {
 }
 
 /// Replaces a function's graph with host code.
-LogicalResult fuse(func::FuncOp function, KernelTable &kernels, ArrayRef<SizeEquation> known = {}) {
+LogicalResult fuse(func::FuncOp function, KernelTable &kernels, ArrayRef<SizeEquation> known = {},
+                   DenseSet<Value> relocated = {}) {
   Region hostCode;
   HostBuilder host(function.getLoc(), function.getContext());
   host.setInsertionPointToEnd(&hostCode.emplaceBlock());
   ExprPool pool;
-  FailureOr<std::vector<Segment>> segments = Lowering(function, host, pool).run(known);
+  size_t relocatedBefore = relocated.size();
+  FailureOr<std::vector<Segment>> segments = Lowering(function, host, pool, relocated).run(known);
   if (failed(segments))
     return failure();
 
   if (known.empty() && !host.getEquations().empty())
-    return fuse(function, kernels, host.getEquations());
+    return fuse(function, kernels, host.getEquations(), std::move(relocated));
+  if (relocated.size() != relocatedBefore)
+    return fuse(function, kernels, known, std::move(relocated));
 
   std::vector<Step> steps;
   for (Segment &segment : *segments)
@@ -81,9 +87,10 @@ LogicalResult fuse(func::FuncOp function, KernelTable &kernels, ArrayRef<SizeEqu
       outline(std::get<Group>(step.work), sharedBuffers, host, kernels);
   }
 
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(hostCode.front())))
-    if (op.getNumResults() == 1 && op.use_empty())
-      op.erase();
+  hostCode.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() == 1 && op->getNumRegions() == 0 && op->use_empty())
+      op->erase();
+  });
   function.getBody().takeBody(hostCode);
   function.setFunctionType(host.getFunctionType({}, {}));
   function.removeArgAttrsAttr();

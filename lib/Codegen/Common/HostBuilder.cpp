@@ -8,9 +8,10 @@ using arith::CmpIPredicate;
 
 MixedSizes::MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeExpr &)> valueOf) {
   for (const SizeExpr &size : sizes) {
-    statics.push_back(size.getStatic().value_or(ShapedType::kDynamic));
-    if (!size.isStatic())
-      dynamic.push_back(valueOf(size));
+    Value value = valueOf(size);
+    statics.push_back(value ? ShapedType::kDynamic : *size.getStatic());
+    if (value)
+      dynamic.push_back(value);
   }
 }
 
@@ -19,12 +20,28 @@ SizeExpr HostBuilder::symbolFor(Value value, bool nonNegative) {
   return SizeExpr(SizeSymbol{static_cast<unsigned>(symbols.size() - 1), nonNegative});
 }
 
+bool HostBuilder::isAvailable(Value value) {
+  Block *block = getBlock();
+  Operation *point = getInsertionPoint() == block->end() ? nullptr : &*getInsertionPoint();
+  for (; block != value.getParentBlock(); block = point->getBlock())
+    if (point = block->getParentOp(); !point)
+      return false;
+  return !point || !value.getDefiningOp() || value.getDefiningOp()->isBeforeInBlock(point);
+}
+
+void HostBuilder::within(Block *block, function_ref<void()> build) {
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(block);
+  auto outer = std::tuple(std::exchange(equations, {}), std::exchange(knownZero, {}),
+                          std::exchange(knownSmall, {}));
+  build();
+  std::tie(equations, knownZero, knownSmall) = std::move(outer);
+}
+
 Value HostBuilder::valueOf(const SizeExpr &size) {
   // Launches are inserted among earlier ops, so a value may have been computed too late.
   auto known = computed.find(size);
-  if (known != computed.end() &&
-      (getInsertionPoint() == getBlock()->end() ||
-       known->second.getDefiningOp()->isBeforeInBlock(&*getInsertionPoint())))
+  if (known != computed.end() && isAvailable(known->second))
     return known->second;
 
   Value sum;
@@ -42,7 +59,7 @@ Value HostBuilder::valueOf(const SizeExpr &size) {
 }
 
 MixedSizes HostBuilder::mixed(ArrayRef<SizeExpr> sizes) {
-  return {sizes, [&](const SizeExpr &size) { return valueOf(size); }};
+  return {sizes, [&](const SizeExpr &size) { return size.isStatic() ? Value() : valueOf(size); }};
 }
 
 SizeExpr HostBuilder::divide(const SizeExpr &size, int64_t divisor) {
@@ -50,6 +67,13 @@ SizeExpr HostBuilder::divide(const SizeExpr &size, int64_t divisor) {
     return *known / divisor;
   Value dividend = valueOf(size);
   return symbolFor(create<arith::DivUIOp>(dividend, valueOf(divisor)), /*nonNegative=*/true);
+}
+
+SizeExpr HostBuilder::atMostOne(const SizeExpr &size) {
+  if (std::optional<int64_t> known = size.getStatic())
+    return std::min<int64_t>(*known, 1);
+  Value value = valueOf(size);
+  return symbolFor(create<arith::MinUIOp>(value, valueOf(1)), /*nonNegative=*/true);
 }
 
 Value HostBuilder::allocate(Type element, const SizeExpr &count) {

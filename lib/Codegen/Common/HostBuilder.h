@@ -16,6 +16,7 @@ struct MixedSizes {
   SmallVector<Value> dynamic;
   SmallVector<int64_t> statics;
 
+  /// `valueOf` gives null for a size that is to be static.
   MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeExpr &)> valueOf);
 };
 
@@ -33,10 +34,17 @@ public:
 
   /// A new symbol for a host value of type index.
   SizeExpr symbolFor(Value value, bool nonNegative);
+  unsigned getSymbolCount() const { return symbols.size(); }
   Value valueOf(const SizeExpr &size);
   MixedSizes mixed(ArrayRef<SizeExpr> sizes);
   /// `size / divisor`, rounded down, for a size that is not negative.
   SizeExpr divide(const SizeExpr &size, int64_t divisor);
+
+  /// 0 for a size of 0, and otherwise 1.
+  SizeExpr atMostOne(const SizeExpr &size);
+
+  /// Builds at the end of a block that may never run, so that its checks prove nothing outside it.
+  void within(Block *block, function_ref<void()> build);
 
   Value allocate(Type element, const SizeExpr &count);
 
@@ -52,6 +60,7 @@ public:
   void requireInRange(const SizeExpr &index, const SizeExpr &size, const SizeExpr &users);
 
 private:
+  bool isAvailable(Value value);
   Value compare(arith::CmpIPredicate predicate, const SizeExpr &lhs, const SizeExpr &rhs);
 
   SmallVector<Value> symbols;

@@ -50,8 +50,14 @@ static LogicalResult verifySizes(Operation *op, ArrayRef<int64_t> statics, Value
 
 LogicalResult LiteralOp::verify() {
   auto elements = dyn_cast<DenseIntOrFPElementsAttr>(getValue());
-  if (!elements || elements.empty() || elements.getElementType() != elementTypeOf(getResult()))
-    return emitOpError() << "needs a dense literal of one or more " << elementTypeOf(getResult());
+  if (!elements || elements.empty() || elements.getElementType() != dtypeOf(getResult()))
+    return emitOpError() << "needs a dense literal of one or more " << dtypeOf(getResult());
+  return success();
+}
+
+LogicalResult SwapOp::verify() {
+  if (!getLhs().getDefiningOp<AllocOp>() || !getRhs().getDefiningOp<AllocOp>())
+    return emitOpError() << "needs buffers from dhk.alloc";
   return success();
 }
 
@@ -153,8 +159,7 @@ LogicalResult LoopOp::verify() {
 
 static bool isScalarArithmetic(Operation &op) {
   auto isElement = [](Type type) {
-    return type.isF32() || type.isF64() || type.isSignlessInteger(1) ||
-           type.isSignlessInteger(32) || type.isSignlessInteger(64);
+    return dh::isElementType(type) && type.isSignlessIntOrFloat();
   };
   return isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
          op.getNumResults() == 1 && isElement(op.getResult(0).getType()) &&
@@ -163,7 +168,7 @@ static bool isScalarArithmetic(Operation &op) {
 
 LogicalResult LoopOp::verifyRegions() {
   for (Operation &op : *getBody())
-    if (!isa<IndexOp, LoadOp, StoreOp>(op) && !isScalarArithmetic(op))
+    if (!isa<GcdOp, IndexOp, LoadOp, StoreOp>(op) && !isScalarArithmetic(op))
       return op.emitOpError() << "is not scalar code";
   if ((getReduced() != 0) !=
       llvm::any_of(getOps<StoreOp>(), [](StoreOp op) { return op.getCombiner().has_value(); }))
@@ -195,7 +200,15 @@ LogicalResult StoreOp::verify() {
     return emitOpError() << "can be indirect only in an ordered loop";
   ArrayRef<int64_t> strides = getStaticLayout().take_back(loop.getReduced());
   bool staysPut = llvm::all_of(strides, [](int64_t stride) { return stride == 0; });
-  if (!strides.empty() && staysPut != getCombiner().has_value())
-    return emitOpError() << "must combine if, and only if, its reduced axes have stride 0";
+  if (!strides.empty() && staysPut && !getCombiner())
+    return emitOpError() << "must combine, since its reduced axes have stride 0";
+  if (isRunning() && (strides.size() != 1 || !llvm::hasSingleElement(loop.getOps<StoreOp>())))
+    return emitOpError() << "is running, and so needs a loop of its own with one reduced axis";
   return success();
+}
+
+bool StoreOp::isRunning() {
+  size_t reduced = cast<LoopOp>((*this)->getParentOp()).getReduced();
+  return getCombiner() && llvm::any_of(getStaticLayout().take_back(reduced),
+                                       [](int64_t stride) { return stride != 0; });
 }

@@ -3,8 +3,13 @@
 #include "Lowering.h"
 #include "ScalarFunctions.h"
 
+#include "downhaul/Codegen/KernelOps.h"
+
 using namespace mlir;
 using namespace mlir::dh;
+
+/// An update of up to this many elements is as cheap to copy as parts of it are.
+constexpr int64_t kSmallUpdate = 64;
 
 static bool isUpdate(Operation *op) {
   return isa<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp>(op);
@@ -20,8 +25,7 @@ static bool mayRead(const LazyTensor &reader, const Footprint &written,
   });
 }
 
-/// Whether assigning `source` to `target` element by element could read what it has written.
-static bool overlapsItself(const LazyTensor &target, const LazyTensor &source) {
+bool dh::overlapsItself(const LazyTensor &target, const LazyTensor &source) {
   return mayRead(source, target.footprint(), target.expr);
 }
 
@@ -107,7 +111,7 @@ bool Lowering::prepareInPlace(const LazyTensor &source, const Footprint &written
   SizeExpr copied = 0;
   for (Value value : later)
     copied = copied + productOf(tensors.at(value).shape);
-  if (!later.empty() && copied.estimate() >= productOf(source.shape).estimate())
+  if (!later.empty() && !isLikelySmaller(copied, productOf(source.shape)))
     return false;
   for (Value value : later)
     define(value, copy(tensors.at(value)));
@@ -127,6 +131,47 @@ LazyTensor Lowering::freshDestination(Operation *op) {
   return allocate(source.expr->type, source.shape);
 }
 
+LazyTensor Lowering::copyRepeatedReads(const LazyTensor &target, const LazyTensor &update) {
+  std::vector<std::pair<Layout, Sizes>> repeated;
+  for (const Expr *node : nodesOf(update.expr)) {
+    if (node->kind != Expr::Load || node == target.expr ||
+        node->layout.buffer != target.expr->layout.buffer)
+      continue;
+    if (!node->isDirectLoad())
+      return update;
+    if (target.footprint().isDisjointFrom({node->layout, update.shape}))
+      continue;
+    Sizes distinct = update.shape;
+    for (auto [size, stride] : llvm::zip_equal(distinct, node->layout.strides))
+      size = stride == 0 ? 1 : size;
+    if (distinct == update.shape)
+      return update;
+    repeated.emplace_back(node->layout, distinct);
+  }
+  // An empty update's reads may be out of range, so each copy is then empty too.
+  SizeExpr count = productOf(update.shape);
+  if (repeated.empty() || count.estimate() <= kSmallUpdate)
+    return update;
+  SizeExpr once = host.atMostOne(count);
+  LazyTensor result = update;
+  for (const auto &[layout, distinct] : repeated) {
+    LazyTensor copied = allocate(dhk::dtypeOf(layout.buffer), distinct);
+    Sizes shape = distinct;
+    Layout from = layout, to = copied.expr->layout;
+    size_t axis = llvm::find_if(shape, [](auto &size) { return size != 1; }) - shape.begin();
+    if (axis == shape.size()) {
+      axis = 0;
+      from.strides[0] = to.strides[0] = once == 1 ? 0 : 1;
+    }
+    shape[axis] = shape[axis] * once;
+    assign({shape, pool.load(to)}, {shape, pool.load(from)});
+    result.expr = pool.mapLayouts(result.expr, [&](const Layout &each) {
+      return each == layout ? copied.expr->layout : each;
+    });
+  }
+  return result;
+}
+
 LazyTensor Lowering::lowerUpdate(Operation *op) {
   LazyTensor source = tensors.at(op->getOperand(0));
   LazyTensor update = tensors.at(op->getOperand(1));
@@ -139,13 +184,13 @@ LazyTensor Lowering::lowerUpdate(Operation *op) {
     LazyTensor target = pool.view(source, view);
     if (update.expr == target.expr)
       return source;
+    update = copyRepeatedReads(target, update);
     // A stencil cannot run in place. Moving its border to new memory beats copying its interior
     // back, unless this is the memory in which the result must end.
     bool overlaps = overlapsItself(target, update);
     auto tied = tiedArguments.find(op->getResult(0));
     bool isHome = tied != tiedArguments.end() && tied->second.expr == source.expr;
     if (!(overlaps && border && !isHome) && prepareInPlace(source, target.footprint())) {
-      update = tensors.at(op->getOperand(1));
       assign(target, overlapsItself(target, update) ? copy(update) : update);
       return source;
     }
@@ -180,6 +225,15 @@ LazyTensor Lowering::lowerScatter(ScatterOp op) {
   return result;
 }
 
+bool dh::isShortStack(Operation *op) {
+  constexpr unsigned mostLayers = 16;
+  auto concat = dyn_cast<ConcatOp>(op);
+  return concat && op->getNumOperands() <= mostLayers &&
+         llvm::all_of(op->getOperandTypes(), [&](Type type) {
+           return cast<ShapedType>(type).getDimSize(concat.getAxis()) == 1;
+         });
+}
+
 LazyTensor Lowering::lowerConcat(ConcatOp op) {
   unsigned axis = op.getAxis();
   Sizes shape = tensors.at(op.getInputs().front()).shape;
@@ -194,11 +248,19 @@ LazyTensor Lowering::lowerConcat(ConcatOp op) {
 
   LazyTensor result = allocate(op.getType().getElementType(), shape);
   SizeExpr start = 0;
+  Loop together{host.getLoc(), shape, {}};
+  together.shape[axis] = 1;
   for (Value input : op.getInputs()) {
     const LazyTensor &piece = tensors.at(input);
-    assign(pool.view(result, View::narrow(shape, axis, start, piece.shape[axis])), piece);
+    LazyTensor target = pool.view(result, View::narrow(shape, axis, start, piece.shape[axis]));
+    if (isShortStack(op))
+      together.stores.push_back({target.expr->layout, piece.expr});
+    else
+      assign(target, piece);
     start = start + piece.shape[axis];
   }
+  if (isShortStack(op))
+    addLoop(std::move(together));
   return result;
 }
 

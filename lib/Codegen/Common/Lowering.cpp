@@ -1,4 +1,5 @@
 #include "Lowering.h"
+#include "ScalarFunctions.h"
 
 #include "downhaul/Codegen/KernelOps.h"
 
@@ -11,17 +12,36 @@ using namespace mlir::dh;
 
 static bool isSupportedTensor(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
-    return false;
-  Type element = tensor.getElementType();
-  return element.isF32() || element.isF64() || element.isSignlessInteger(1) ||
-         element.isSignlessInteger(32) || element.isSignlessInteger(64);
+  return tensor && isElementType(tensor.getElementType()) &&
+         !isa<ComplexType>(tensor.getElementType());
 }
 
 static bool isSizeArithmetic(Operation *op) {
   auto isScalar = [](Type type) { return type.isIndex() || type.isSignlessInteger(1); };
   return isa<arith::ArithDialect>(op->getDialect()) && op->getNumResults() == 1 &&
          llvm::all_of(op->getOperandTypes(), isScalar) && isScalar(op->getResult(0).getType());
+}
+
+static LogicalResult checkOps(Block &block) {
+  for (Operation &op : block) {
+    if (isa<func::ReturnOp>(op) || (op.isRegistered() && isSizeArithmetic(&op)))
+      continue;
+    auto draw = dyn_cast<DrawOpInterface>(op);
+    if (!isa_and_nonnull<DhDialect>(op.getDialect()) ||
+        (op.getNumRegions() != 0 && !isa<IfOp, ForOp, WhileOp>(op)) ||
+        (draw && !draw.hasRandomState()))
+      return op.emitOpError("cannot be compiled here");
+    SmallVector<Type> types(op.getResultTypes());
+    for (Region &region : op.getRegions()) {
+      llvm::append_range(types, region.getArgumentTypes());
+      if (failed(checkOps(region.front())))
+        return failure();
+    }
+    for (Type type : types)
+      if (!type.isIndex() && !isSupportedTensor(type))
+        return op.emitOpError("must give a tensor of known rank to be compiled, not ") << type;
+  }
+  return success();
 }
 
 LogicalResult Lowering::checkSupported() {
@@ -31,36 +51,29 @@ LogicalResult Lowering::checkSupported() {
     if (!isSupportedTensor(type))
       return graph.emitError("cannot compile an argument or result of type ")
              << type << ": it must be a tensor of known rank";
-
-  for (Operation &op : graph.front()) {
-    if (isa<func::ReturnOp>(op) || (op.isRegistered() && isSizeArithmetic(&op)))
-      continue;
-    auto draw = dyn_cast<DrawOpInterface>(op);
-    if (!isa_and_nonnull<DhDialect>(op.getDialect()) || op.getNumRegions() != 0 ||
-        (draw && !draw.hasRandomState()))
-      return op.emitOpError("cannot be compiled here");
-    for (Type type : op.getResultTypes())
-      if (!type.isIndex() && !isSupportedTensor(type))
-        return op.emitOpError("must give a tensor of known rank to be compiled, not ") << type;
-  }
-  return success();
+  return checkOps(graph.front());
 }
 
 FailureOr<std::vector<Segment>> Lowering::run(ArrayRef<SizeEquation> known) {
   if (failed(checkSupported()))
     return failure();
-  for (Operation &op : graph.front())
+  lowerArguments(known);
+  lowerBlock(graph.front());
+  return std::move(segments);
+}
+
+void Lowering::lowerBlock(Block &block) {
+  for (Operation &op : block)
     for (OpOperand &use : op.getOpOperands())
       if (readsElements(use))
         lastUsers[use.get()] = &op;
-  findSharedValues();
-  lowerArguments(known);
-  for (Operation &op : graph.front()) {
+  findSharedValues(block);
+  findCutPoints(block);
+  for (Operation &op : block) {
     current = &op;
     host.setLoc(op.getLoc());
     lowerOp(&op);
   }
-  return std::move(segments);
 }
 
 void Lowering::equateSizes(MutableArrayRef<Sizes> shapes, ArrayRef<SizeEquation> known) {
@@ -133,6 +146,12 @@ void Lowering::lowerOp(Operation *op) {
     return lowerCheck(check);
   if (auto terminator = dyn_cast<func::ReturnOp>(op))
     return lowerReturn(terminator);
+  if (auto branch = dyn_cast<IfOp>(op))
+    return lowerIf(branch);
+  if (auto loop = dyn_cast<RegionOpInterface>(op))
+    return lowerLoop(loop);
+  if (isa<TripOp, YieldOp>(op))
+    return;
   Value result = op->getResult(0);
   if (!isa<TensorType>(result.getType()))
     return lowerSizeOp(op);
@@ -165,6 +184,8 @@ void Lowering::lowerOp(Operation *op) {
           .Case([&](GatherOp op) { return lowerGather(op); })
           .Case([&](ScatterOp op) { return lowerScatter(op); })
           .Case([&](ReduceOp op) { return lowerReduce(op); })
+          .Case([&](CumulativeOp op) { return lowerCumulative(op); })
+          .Case([&](ArgsortOp op) { return lowerArgsort(op); })
           .Case([&](DotOp op) { return lowerDot(op); })
           .Default([&](Operation *op) { return lowerPointwise(op); });
 
@@ -180,6 +201,8 @@ void Lowering::lowerOp(Operation *op) {
 bool Lowering::readsElements(OpOperand &use) {
   if (isa<func::ReturnOp>(use.getOwner()))
     return !graph.getResultAttr(use.getOperandNumber(), kViewAttr);
+  if (isa<RegionOpInterface>(use.getOwner()))
+    return regionReads(use);
   return !isa<DimOp>(use.getOwner());
 }
 
@@ -220,7 +243,7 @@ void Lowering::lowerSizeOp(Operation *op) {
   if (auto dim = dyn_cast<DimOp>(op))
     return define(tensors.at(dim.getSource()).shape[dim.getAxis()]);
   if (auto toSize = dyn_cast<ToSizeOp>(op)) {
-    Value read = readOnHost(stored(toSize.getInput()));
+    Value read = valueOnHost(toSize.getInput());
     return define(host.symbolFor(host.create<arith::IndexCastOp>(result.getType(), read), false));
   }
 
@@ -259,27 +282,65 @@ void Lowering::lowerSizeOp(Operation *op) {
     define(host.symbolFor(computed, nonNegative));
 }
 
+void Lowering::endSegment(Operation *hostOp) {
+  if (segments.back().stages.empty())
+    return;
+  segments.back().end = hostOp;
+  segments.emplace_back();
+}
+
 Value Lowering::readOnHost(const LazyTensor &scalar) {
   const Layout &layout = scalar.expr->layout;
   MixedSizes offset = host.mixed(layout.offset);
   auto load = host.create<dhk::LoadOp>(scalar.expr->type, layout.buffer, offset.dynamic,
                                        offset.statics, Value());
-  if (!segments.back().stages.empty()) {
-    segments.back().end = load;
-    segments.emplace_back();
-  }
+  endSegment(load);
   return load;
+}
+
+bool Lowering::isHostFormula(Value scalar) {
+  static constexpr StringLiteral functions[] = {"dh.add", "dh.sub",     "dh.mul",   "dh.neg",
+                                                "dh.min", "dh.max",     "dh.and",   "dh.or",
+                                                "dh.not", "dh.compare", "dh.select"};
+  return llvm::all_of(nodesOf(tensors.at(scalar).expr), [](const Expr *node) {
+    if (!node->type.isSignlessInteger(64) && !node->type.isSignlessInteger(1))
+      return false;
+    return node->kind == Expr::Apply ? llvm::is_contained(functions, node->function)
+                                     : node->operands.empty();
+  });
+}
+
+Value Lowering::valueOnHost(Value scalar) {
+  if (!isHostFormula(scalar))
+    return readOnHost(stored(scalar));
+  const Expr *root = tensors.at(scalar).expr;
+  DenseMap<const Expr *, Value> values;
+  for (const Expr *node : nodesOf(root)) {
+    SmallVector<Value> operands;
+    for (const Expr *operand : node->operands)
+      operands.push_back(values.at(operand));
+    if (node->kind == Expr::Constant)
+      values[node] = host.create<arith::ConstantOp>(cast<TypedAttr>(node->attribute));
+    else if (node->kind == Expr::Index)
+      values[node] = host.create<arith::IndexCastOp>(node->type, host.valueOf(node->layout.offset));
+    else if (node->kind == Expr::Load)
+      values[node] = readOnHost({{}, node});
+    else
+      values[node] = emitScalarFunction(host, node->function, node->attribute,
+                                        node->operands.front()->type, node->type, operands);
+  }
+  return values.at(root);
 }
 
 void Lowering::lowerCheck(CheckOp op) {
   // Storing all before reading any lets one kernel compute them.
-  SmallVector<LazyTensor> scalars;
   for (Value operand : op->getOperands())
-    scalars.push_back(stored(operand));
-  Value condition = readOnHost(scalars.front());
+    if (!isHostFormula(operand))
+      stored(operand);
+  Value condition = valueOnHost(op.getCondition());
   SmallVector<Value> values;
-  for (const LazyTensor &scalar : llvm::drop_begin(scalars))
-    values.push_back(host.create<arith::IndexCastOp>(host.getIndexType(), readOnHost(scalar)));
+  for (Value scalar : op.getValues())
+    values.push_back(host.create<arith::IndexCastOp>(host.getIndexType(), valueOnHost(scalar)));
   host.create<dhk::CheckOp>(condition, op.getError(), op.getMessage(), values);
 }
 

@@ -14,8 +14,9 @@ namespace mlir::dh {
 
 class Lowering {
 public:
-  Lowering(func::FuncOp graph, HostBuilder &host, ExprPool &pool)
-      : graph(graph), host(host), pool(pool) {}
+  /// `relocated` are the carried values that must have new memory. A run may add to them.
+  Lowering(func::FuncOp graph, HostBuilder &host, ExprPool &pool, DenseSet<Value> &relocated)
+      : graph(graph), host(host), pool(pool), relocated(relocated) {}
 
   /// `known` are the equations that an earlier run met. Arguments whose sizes they tie together
   /// get one symbol, and so equal strides, without which their loops could not be joined.
@@ -26,12 +27,18 @@ private:
   LogicalResult checkSupported();
   void lowerArguments(ArrayRef<SizeEquation> known);
   void equateSizes(MutableArrayRef<Sizes> shapes, ArrayRef<SizeEquation> known);
+  void lowerBlock(Block &block);
   void lowerOp(Operation *op);
   void lowerSizeOp(Operation *op);
   void lowerCheck(CheckOp op);
   void lowerReturn(func::ReturnOp op);
+  /// Has all stages so far run before a host op that touches memory.
+  void endSegment(Operation *hostOp);
   /// Has the host read a tensor of rank 0.
   Value readOnHost(const LazyTensor &scalar);
+  /// Has the host compute a value of rank 0 if that needs no kernel, and read it otherwise.
+  Value valueOnHost(Value scalar);
+  bool isHostFormula(Value scalar);
   Sizes sizesOf(ArrayRef<int64_t> statics, ValueRange dynamic);
   /// As `sizesOf`, with a check that none is negative.
   Sizes shapeOf(ArrayRef<int64_t> statics, ValueRange dynamic);
@@ -39,7 +46,10 @@ private:
   void define(Value value, const LazyTensor &tensor);
 
   // Storing.cpp: what is stored, and where.
-  void findSharedValues();
+  void findSharedValues(Block &block);
+  void findCutPoints(Block &block);
+  /// Stores a formula that has grown long, and those still needed that share work with it.
+  void cut(Value value);
   bool isCheapToRepeat(const LazyTensor &tensor);
   /// Stores a value if using it as a formula would cost more.
   void storeIfCheaper(Value value);
@@ -52,6 +62,8 @@ private:
   LazyTensor stored(Value value);
   /// Copies a value, unless it is contiguous along `axis`, to memory in which it is.
   void storeAlong(Value value, unsigned axis);
+  /// Copies a value to memory in which its axes lie in `order`, outermost first.
+  void storeInOrder(Value value, ArrayRef<int64_t> order);
   /// Whether these are all the elements of a temporary buffer, in row-major order.
   bool isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape);
   void assign(const LazyTensor &target, const LazyTensor &source);
@@ -73,6 +85,8 @@ private:
 
   // LowerReductions.cpp
   LazyTensor lowerReduce(ReduceOp op);
+  LazyTensor lowerCumulative(CumulativeOp op);
+  LazyTensor lowerArgsort(ArgsortOp op);
   LazyTensor lowerDot(DotOp op);
   LazyTensor lowerMatmul(DotOp op, const Sizes &sizes);
   /// Reduces the last `count` axes.
@@ -88,6 +102,8 @@ private:
   LazyTensor lowerScatter(ScatterOp op);
   /// Memory for an update that is not made in place.
   LazyTensor freshDestination(Operation *op);
+  /// `update`, with copies in place of the rows and columns of `target`'s buffer that it repeats.
+  LazyTensor copyRepeatedReads(const LazyTensor &target, const LazyTensor &update);
   /// Values that read a buffer, and are used after the current op.
   SmallVector<Value> laterReadersOf(Value buffer);
   void dropOverwrittenReaders(SmallVector<Value> &readers, const LazyTensor &source);
@@ -95,9 +111,31 @@ private:
   bool prepareInPlace(const LazyTensor &source, const Footprint &written);
   void writeBack(ArrayRef<std::pair<unsigned, Value>> writes);
 
+  // LowerControl.cpp: branches and loops. A null tensor stands for an input or home that is none.
+  /// A region that is lowered up to its terminator.
+  struct Body {
+    SmallVector<LazyTensor> yielded;
+    /// The buffers that it may overwrite.
+    DenseSet<Value> owned;
+    Segment unfinished;
+  };
+  void lowerLoop(RegionOpInterface op);
+  void lowerIf(IfOp op);
+  bool regionReads(OpOperand &use);
+  bool isReadTensor(OpOperand &use);
+  /// Whether the current op may overwrite an input's memory, beside its other `homes`.
+  bool claim(OpOperand &use, ArrayRef<LazyTensor> homes);
+  /// Given the inputs that are homes, fills in the others, stored and apart from those.
+  void prepareInputs(MutableArrayRef<LazyTensor> inputs);
+  Body lowerBody(Region &region, ArrayRef<LazyTensor> inputs, ArrayRef<LazyTensor> homes);
+  /// Moves what a body yields to its homes, and ends its host code.
+  void leaveBody(Body body, ArrayRef<LazyTensor> homes, ValueRange yieldedSizes = {});
+  bool canSwap(const LazyTensor &tensor);
+
   func::FuncOp graph;
   HostBuilder &host;
   ExprPool &pool;
+  DenseSet<Value> &relocated;
   std::vector<Segment> segments{1};
 
   Operation *current = nullptr;
@@ -113,10 +151,21 @@ private:
   DenseMap<Value, SizeExpr> temporaries;
   /// Values whose formula would be evaluated more than once.
   DenseSet<Value> sharedValues;
+  /// Ops after which no more elementwise results are still needed than after any that soon follow.
+  DenseSet<Operation *> cutPoints;
   DenseMap<Value, Operation *> lastUsers;
   /// For each writable buffer, the values that may still read it.
   DenseMap<Value, SmallVector<Value>> readers;
+  /// Homes that get their memory from a branch, where their size is known.
+  DenseSet<Value> unsizedHomes;
 };
+
+/// Whether assigning `source` to `target` element by element could read what it has written.
+bool overlapsItself(const LazyTensor &target, const LazyTensor &source);
+
+/// Whether this is a concat of a few single layers. One loop writes all, and so computes what they
+/// have in common once.
+bool isShortStack(Operation *op);
 
 /// Beyond this many nodes a formula is stored: huge loop bodies compile and run slowly.
 inline constexpr size_t kLargestFormula = 160;

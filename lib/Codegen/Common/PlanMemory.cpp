@@ -82,39 +82,46 @@ std::optional<int64_t> placedBytes(dhk::AllocOp alloc) {
   return llvm::alignTo(std::max<int64_t>(bytes, 1), dhk::kAlignment);
 }
 
-struct PlanMemoryPass : dh::impl::PlanMemoryBase<PlanMemoryPass> {
-  void runOnOperation() override {
-    if (getOperation().isExternal())
-      return;
-    Block &block = getOperation().front();
-    SmallVector<Operation *> ops = llvm::to_vector(llvm::make_pointer_range(block));
+/// Gives each buffer its lifetime, and each of static size its offset in the arena.
+class Planner {
+public:
+  /// A buffer lives from its first use to its last. A loop or branch counts as one use of all
+  /// that it uses from outside.
+  void plan(Block &block) {
+    SmallVector<std::pair<Operation *, llvm::SmallSetVector<dhk::AllocOp, 8>>> uses;
     DenseMap<Value, Operation *> lastUsers;
-    DenseSet<Value> unplanned;
-    for (Operation *op : ops) {
-      for (Value operand : op->getOperands()) {
-        lastUsers[operand] = op;
-        if (isa<dhk::ResultOp, dhk::FreeOp>(op))
-          unplanned.insert(operand);
-      }
+    DenseSet<Value> unplanned, swapped;
+    for (Operation &op : block) {
+      auto &used = uses.emplace_back(&op, llvm::SmallSetVector<dhk::AllocOp, 8>()).second;
+      op.walk([&](Operation *user) {
+        for (Value operand : user->getOperands()) {
+          auto alloc = operand.getDefiningOp<dhk::AllocOp>();
+          if (!alloc || alloc->getBlock() != &block)
+            continue;
+          used.insert(alloc);
+          lastUsers[alloc] = &op;
+          if (isa<dhk::ResultOp, dhk::FreeOp>(user))
+            unplanned.insert(alloc);
+          if (isa<dhk::SwapOp>(user))
+            swapped.insert(alloc);
+        }
+      });
     }
 
-    // A buffer lives from its first use to its last.
-    OpBuilder builder(&getContext());
-    Arena arena;
-    llvm::MapVector<dhk::AllocOp, int64_t> offsets;
     DenseSet<Value> started;
-    for (Operation *op : ops) {
-      llvm::SmallSetVector<dhk::AllocOp, 8> used;
-      for (Value operand : op->getOperands())
-        if (auto alloc = operand.getDefiningOp<dhk::AllocOp>())
-          used.insert(alloc);
+    for (auto &[op, used] : uses) {
       for (dhk::AllocOp alloc : used) {
         if (!started.insert(alloc).second)
           continue;
         alloc->moveBefore(op);
-        if (std::optional<int64_t> bytes = placedBytes(alloc); bytes && !unplanned.contains(alloc))
+        std::optional<int64_t> bytes = placedBytes(alloc);
+        if (bytes && !unplanned.contains(alloc) && !swapped.contains(alloc))
           offsets[alloc] = arena.allocate(*bytes);
       }
+      for (Region &region : op->getRegions())
+        for (Block &inner : region)
+          plan(inner);
+      OpBuilder builder(op->getContext());
       builder.setInsertionPointAfter(op);
       for (dhk::AllocOp alloc : used) {
         if (lastUsers[alloc] != op || unplanned.contains(alloc))
@@ -125,8 +132,20 @@ struct PlanMemoryPass : dh::impl::PlanMemoryBase<PlanMemoryPass> {
           builder.create<dhk::FreeOp>(alloc.getLoc(), alloc);
       }
     }
-    if (!offsets.empty())
-      placeInArena(block, offsets, arena.size());
+  }
+
+  Arena arena;
+  llvm::MapVector<dhk::AllocOp, int64_t> offsets;
+};
+
+struct PlanMemoryPass : dh::impl::PlanMemoryBase<PlanMemoryPass> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Planner planner;
+    planner.plan(getOperation().front());
+    if (!planner.offsets.empty())
+      placeInArena(getOperation().front(), planner.offsets, planner.arena.size());
   }
 
   void placeInArena(Block &block, const llvm::MapVector<dhk::AllocOp, int64_t> &offsets,

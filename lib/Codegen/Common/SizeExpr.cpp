@@ -62,4 +62,14 @@ bool isAtMost(const SizeExpr &lhs, const SizeExpr &rhs) {
          });
 }
 
+bool isLikelySmaller(const SizeExpr &lhs, const SizeExpr &rhs) {
+  auto leadingTerm = [](const SizeExpr &size) {
+    std::pair<size_t, int64_t> leading{0, size.getConstantTerm()};
+    for (const auto &[symbols, coefficient] : size.getTerms())
+      leading = std::max(leading, {symbols.size(), coefficient});
+    return leading;
+  };
+  return leadingTerm(lhs) < leadingTerm(rhs);
+}
+
 } // namespace mlir::dh

@@ -66,6 +66,9 @@ SizeExpr productOf(ArrayRef<SizeExpr> sizes);
 /// True only if it is so for all values of the symbols.
 bool isAtMost(const SizeExpr &lhs, const SizeExpr &rhs);
 
+/// A guess, which is right when all symbols are large.
+bool isLikelySmaller(const SizeExpr &lhs, const SizeExpr &rhs);
+
 } // namespace mlir::dh
 
 #endif // DOWNHAUL_CODEGEN_COMMON_SIZEEXPR_H

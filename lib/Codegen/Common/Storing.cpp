@@ -5,6 +5,8 @@
 
 #include "downhaul/Codegen/KernelOps.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 using namespace mlir;
 using namespace mlir::dh;
 
@@ -14,6 +16,9 @@ constexpr int kCheapArithmetic = 4;
 constexpr int kCheapRowArithmetic = 24;
 /// The row length over which that is spread thinly enough.
 constexpr int64_t kLongRow = 64;
+
+/// A formula is cut at the first good point within this many nodes of its limit.
+constexpr size_t kCutWindow = 64;
 
 static int costOf(const Expr *node) {
   if (node->kind == Expr::Apply)
@@ -28,7 +33,26 @@ static int totalCostOf(const Expr *root) {
   return cost;
 }
 
-void Lowering::findSharedValues() {
+/// The axes from outermost to innermost, if all that a formula reads in full lies in one order.
+static SmallVector<int64_t> memoryOrderOf(const LazyTensor &tensor) {
+  SmallVector<int64_t> identity = llvm::to_vector(llvm::seq<int64_t>(tensor.shape.size()));
+  std::optional<SmallVector<int64_t>> agreed;
+  for (const Expr *node : nodesOf(tensor.expr)) {
+    const Sizes &strides = node->layout.strides;
+    if (node->kind != Expr::Load || llvm::is_contained(strides, 0))
+      continue;
+    SmallVector<int64_t> order = identity;
+    llvm::stable_sort(order, [&](int64_t lhs, int64_t rhs) {
+      return std::abs(strides[lhs].estimate()) > std::abs(strides[rhs].estimate());
+    });
+    if (agreed && order != *agreed)
+      return identity;
+    agreed = order;
+  }
+  return agreed.value_or(identity);
+}
+
+void Lowering::findSharedValues(Block &block) {
   // Uses that meet again in one elementwise formula evaluate a value only once. Each value is
   // therefore labelled with the one place, if there is one, that all its uses lead to.
   DenseMap<Value, const void *> places;
@@ -37,17 +61,56 @@ void Lowering::findSharedValues() {
     if (!isFirst && known->second != place)
       sharedValues.insert(value);
   };
-  for (Operation &op : llvm::reverse(graph.front())) {
+  for (Operation &op : llvm::reverse(block)) {
     for (OpOperand &use : op.getOpOperands()) {
       if (!readsElements(use))
         continue;
-      if (!op.hasTrait<Pointwise>())
+      if (isShortStack(&op))
+        addUse(use.get(), &op);
+      else if (!op.hasTrait<Pointwise>())
         addUse(use.get(), &use);
       else if (sharedValues.contains(op.getResult(0)))
         addUse(use.get(), &op);
       else
         addUse(use.get(), places.lookup(op.getResult(0)));
     }
+  }
+}
+
+void Lowering::findCutPoints(Block &block) {
+  // In an unrolled loop these fall at the same place in each step, so that the pieces are equal.
+  DenseMap<Operation *, int> endings;
+  SmallVector<int> needed;
+  int count = 0;
+  for (Operation &op : block) {
+    if (op.hasTrait<Pointwise>()) {
+      ++count;
+      ++endings[lastUsers.lookup(op.getResult(0))];
+    }
+    needed.push_back(count -= endings.lookup(&op));
+  }
+  for (auto [position, op] : llvm::enumerate(block))
+    if (needed[position] ==
+        *llvm::min_element(ArrayRef(needed).slice(position).take_front(kCutWindow)))
+      cutPoints.insert(&op);
+}
+
+void Lowering::cut(Value value) {
+  SmallPtrSet<const Expr *, 32> work;
+  for (const Expr *node : nodesOf(tensors.at(value).expr))
+    if (node->kind == Expr::Apply)
+      work.insert(node);
+  stored(value);
+  // Their loops merge, and the shared work is then done once.
+  Operation *op = current->getPrevNode();
+  for (size_t steps = 0; op && steps < 2 * kLargestFormula; ++steps, op = op->getPrevNode()) {
+    Operation *last = op->hasTrait<Pointwise>() ? lastUsers.lookup(op->getResult(0)) : nullptr;
+    if (!last || !current->isBeforeInBlock(last))
+      continue;
+    const LazyTensor &tensor = tensors.at(op->getResult(0));
+    if (!isCheapToRepeat(tensor) &&
+        llvm::any_of(nodesOf(tensor.expr), [&](const Expr *node) { return work.contains(node); }))
+      stored(op->getResult(0));
   }
 }
 
@@ -80,9 +143,14 @@ void Lowering::storeIfCheaper(Value value) {
   // What a broadcast repeats was weighed before, and is smaller than the result.
   if (tensor.isStored() || tensor.repeats)
     return;
-  if (nodesOf(tensor.expr).size() > kLargestFormula ||
-      (sharedValues.contains(value) && !isCheapToRepeat(tensor)))
-    stored(value);
+  // Arithmetic on a loop's counter and on sizes is for the host, which needs no kernel for it.
+  auto isLoad = [](const Expr *node) { return node->kind == Expr::Load; };
+  SmallVector<const Expr *> nodes = nodesOf(tensor.expr);
+  bool isIndexing = tensor.shape.empty() && llvm::none_of(nodes, isLoad) && isHostFormula(value);
+  if (nodes.size() > kLargestFormula - (cutPoints.contains(current) ? kCutWindow : 0))
+    cut(value);
+  else if (sharedValues.contains(value) && !isIndexing && !isCheapToRepeat(tensor))
+    storeInOrder(value, memoryOrderOf(tensor));
 }
 
 LazyTensor Lowering::repeat(Value value, const View &view) {
@@ -124,8 +192,14 @@ void Lowering::storeAlong(Value value, unsigned axis) {
     return;
   SmallVector<int64_t> swap = llvm::to_vector(llvm::seq<int64_t>(tensor.shape.size()));
   std::swap(swap[axis], swap.back());
-  LazyTensor swapped = copy(pool.view(tensor, View::transpose(tensor.shape, swap)));
-  define(value, pool.view(swapped, View::transpose(swapped.shape, swap)));
+  storeInOrder(value, swap);
+}
+
+void Lowering::storeInOrder(Value value, ArrayRef<int64_t> order) {
+  const LazyTensor &tensor = tensors.at(value);
+  LazyTensor permuted = copy(pool.view(tensor, View::transpose(tensor.shape, order)));
+  define(value,
+         pool.view(permuted, View::transpose(permuted.shape, invertPermutationVector(order))));
 }
 
 bool Lowering::isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape) {
