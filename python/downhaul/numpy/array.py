@@ -181,7 +181,7 @@ class Traced(folding.Derived):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError(f"the truth value of {self!r} is ambiguous; use any() or all()")
-        return bool(self._value("an `if` or `while`, unlike dh.cond, dh.while_loop and np.where,"))
+        return bool(self._value("a Python branch, unlike dh.cond, dh.while_loop and np.where,"))
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":

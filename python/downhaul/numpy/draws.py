@@ -105,6 +105,11 @@ def _call_method(generator: Generator, name: str, /, *args: Any, **kwargs: Any) 
 
 
 def _record(scope: Scope, function: Source, args: Any, kwargs: Any, shapeless: int) -> Any:
+    if scope.outside is not None:
+        raise UnsupportedError(
+            f"{function.name} cannot be called inside dh.cond, dh.while_loop, dh.fori_loop or "
+            "dh.scan, as it would draw just once; draw beforehand, or use dh.random"
+        )
     if kwargs.get("out") is not None:
         raise UnsupportedError(f"{function.name}: the argument `out` is not supported")
     args = tuple(_argument(scope, x, index < shapeless) for index, x in enumerate(args))

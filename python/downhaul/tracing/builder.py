@@ -1,7 +1,6 @@
 """Makes MLIR ops. Types, attributes and locations are cached, as they cost more than the ops."""
 
-import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -139,7 +138,9 @@ class Builder:
         self.captures: dict[Value, ir.Value] = {}
         # Pure values that are worth making only once, such as constants.
         self.memo: dict[Hashable, Any] = {}
-        self._op_counter: Iterator[int] = parent._op_counter if parent else itertools.count(1)
+        # The function's own builder counts for its bodies too.
+        self.op_count = 0
+        self._root: Builder | None = parent and (parent._root or parent)
         self._end = ir.InsertionPoint(block)
 
     def is_within(self, other: "Builder") -> bool:
@@ -173,11 +174,10 @@ class Builder:
 
     def _handles(self, operands: Sequence[Value]) -> list[ir.Value]:
         """The operands of one more op."""
-        if next(self._op_counter) > MAX_OPS:
-            raise UnsupportedError(
-                f"the function makes more than {MAX_OPS:,} operations, as Python's loops are "
-                "unrolled; write the longest with dh.fori_loop or dh.while_loop"
-            )
+        root = self._root or self
+        root.op_count += 1
+        if root.op_count > MAX_OPS:
+            raise too_many_ops()
         return [x.handle if x.builder is self else self._capture(x) for x in operands]
 
     def _capture(self, value: Value) -> ir.Value:
@@ -186,6 +186,13 @@ class Builder:
                 raise escaped()
             self.captures[value] = self.block.add_argument(value.handle.type, user_location())
         return self.captures[value]
+
+
+def too_many_ops() -> UnsupportedError:
+    return UnsupportedError(
+        f"the function makes more than {MAX_OPS:,} operations, as Python's loops are unrolled; "
+        "write the longest with dh.fori_loop or dh.while_loop"
+    )
 
 
 def escaped() -> TraceError:

@@ -40,7 +40,8 @@ def to_size(position: Value) -> Value:
 def _symbol_value(symbol: Symbol) -> Value:
     if symbol.axis_of:
         argument, axis = symbol.axis_of
-        return _create("dh.dim", argument.value, axis=f"{axis} : i64")
+        with current_trace().building(argument.value.builder):
+            return _create("dh.dim", argument.value, axis=f"{axis} : i64")
     if symbol.quotient:
         return _create("arith.divui", *map(index_value, symbol.quotient))
     if type(symbol.number) is int:

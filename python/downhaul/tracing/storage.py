@@ -2,23 +2,44 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from downhaul.errors import UnsupportedError
-from downhaul.tracing import layout, primitives, views
-from downhaul.tracing.builder import Value, escaped, shaped_type
+from downhaul.tracing import aliases, layout, primitives, views
+from downhaul.tracing.builder import Builder, Value, escaped, shaped_type
 from downhaul.tracing.layout import Order, Strides
-from downhaul.tracing.sizes import DType, Shape, Size, element_count, is_empty, same_shape
-from downhaul.tracing.symbolic import same
+from downhaul.tracing.sizes import (
+    DType,
+    Shape,
+    Size,
+    element_count,
+    is_empty,
+    real_dtype,
+    same_shape,
+)
+from downhaul.tracing.symbolic import depends_on_data, same
 from downhaul.tracing.tensor import Tensor, broadcast, emit, stretchable
-from downhaul.tracing.trace import Input, current_trace
+from downhaul.tracing.trace import Input, current_trace, is_tracing
 from downhaul.tracing.views import RuntimeIndex, Start, View
+
+_ages = itertools.count()
 
 
 class Storage:
     """The memory that an array shares with its views. It is a plain tensor until it is written."""
 
-    __slots__ = ("initial", "input", "root", "writes")
+    __slots__ = (
+        "age",
+        "builder",
+        "has_unknown_aliases",
+        "initial",
+        "input",
+        "newer",
+        "older",
+        "root",
+        "writes",
+    )
 
     root: Array
 
@@ -26,6 +47,13 @@ class Storage:
         self.initial = initial
         self.input = argument
         self.writes = 0
+        # A body makes its storage anew each time that it runs.
+        self.builder = initial.builder if argument or not is_tracing() else current_trace().builder
+        # What `aliases` knows of it.
+        self.age = next(_ages)
+        self.older: list[aliases.Link] = []
+        self.newer: list[aliases.Link] = []
+        self.has_unknown_aliases = False
 
     def allocate(self) -> Value:
         """Makes the `!dh.array`, with its axes in the order that they have in eager's memory."""
@@ -74,6 +102,7 @@ class Array:
         self._handle: Value | None = None
         self._contents: Tensor | None = None
         self._contents_writes = 0
+        storage.initial.builder.memo.setdefault(Array, []).append(self)
 
     @staticmethod
     def holding(contents: Tensor, order: Order | None = None) -> Array:
@@ -85,7 +114,7 @@ class Array:
         """A new argument of the current trace."""
         trace = current_trace()
         argument = trace.add_input(name, shape, dtype, strides)
-        contents = Tensor(trace.builder, argument.value.handle, shape, dtype)
+        contents = Tensor(trace.root, argument.value.handle, shape, dtype)
         return _root(contents, strides, argument, writeable)
 
     @property
@@ -96,10 +125,10 @@ class Array:
         """What the array holds now."""
         writes = self.storage.writes
         if writes == 0:
-            for array, source, view in self._views_since(lambda a: a._contents is not None):
+            for array, source, view in self._views_since(Array._has_contents):
                 assert source._contents is not None
                 array._contents = view.of_tensor(source._contents) if view else source._contents
-        elif writes != self._contents_writes:
+        elif writes != self._contents_writes or not _is_local(self._contents):
             self._contents = emit("dh.read", (self._mutable(),), self.shape, self.dtype)
             self._contents_writes = writes
         assert self._contents is not None
@@ -108,6 +137,13 @@ class Array:
     def write(self, contents: Tensor) -> None:
         """Overwrites the array with a tensor of its dtype that broadcasts to its shape."""
         self.check_writeable()
+        self.store(contents)
+        storage = self.storage
+        if storage.older or storage.newer or storage.has_unknown_aliases:
+            aliases.repeat_write(self)
+
+    def store(self, contents: Tensor) -> None:
+        """Writes to this storage alone, whatever else may be the same array."""
         if is_empty(self.shape):
             return
         root = self.storage.root
@@ -115,10 +151,22 @@ class Array:
             raise UnsupportedError("cannot write to an array whose elements overlap in memory")
         builder = current_trace().builder
         builder.create("dh.write", (broadcast(contents, self.shape), self._mutable()), None)
+        while self.storage.writes == 0 and builder.parent and builder is not self.storage.builder:
+            builder.is_stale = builder.is_loop
+            builder = builder.parent
         self.storage.writes += 1
+        if depends_on_data(*self.shape):
+            # Keeps in sight that `x[mask] += y` writes back elements picked by that mask.
+            self._contents = broadcast(contents, self.shape)
+            self._contents_writes = self.storage.writes
+
+    def values(self) -> list[Value]:
+        """The SSA values that have this array's layout."""
+        initial = self.storage.initial if self is self.storage.root else None
+        return [value for value in (initial, self._contents, self._handle) if value is not None]
 
     def check_writeable(self) -> None:
-        if self.storage.initial.builder is not current_trace().builder:
+        if not current_trace().builder.is_within(self.storage.initial.builder):
             raise escaped()
         if not self.writeable:
             raise ValueError("assignment destination is read-only")
@@ -127,6 +175,7 @@ class Array:
         """Whether both are, position by position, the same elements."""
         return (
             self.storage is other.storage
+            and self.dtype == other.dtype
             and same_shape((self.offset, *self.shape), (other.offset, *other.shape))
             and same_shape(self.strides, other.strides)
             and len(self.runtime_offsets) == len(other.runtime_offsets)
@@ -135,6 +184,22 @@ class Array:
                 for (a, x), (b, y) in zip(self.runtime_offsets, other.runtime_offsets, strict=True)
             )
         )
+
+    def is_whole(self) -> bool:
+        return self.is_same_view(self.storage.root)
+
+    def needs(self, builder: Builder) -> bool:
+        """Whether its storage or one of its views' operands was made in this block."""
+        steps = self._views_since(lambda a: a._source is None)
+        operands = (value for _, _, view in steps if view for value in view.operands)
+        return self.storage.builder is builder or any(x.builder is builder for x in operands)
+
+    def same_view_of(self, whole: Array) -> Array:
+        """The elements of `whole` that this array takes of its own storage, of the same shape."""
+        for array, _, view in self._views_since(lambda a: a._source is None):
+            whole = whole._view(view, array.strides)
+            whole.dtype = array.dtype
+        return whole
 
     def with_access(self, writeable: bool) -> Array:
         result = self._view(None, self.strides)
@@ -181,6 +246,14 @@ class Array:
         """The main diagonal of the last two axes, which have one size."""
         return self._view(views.diagonal(self.shape), (*self.strides[:-2], sum(self.strides[-2:])))
 
+    def part(self, name: str) -> Array:
+        """The "real" or "imag" parts of complex elements. Its strides and offsets count parts."""
+        result = self._view(views.part(name, self.shape), tuple(2 * each for each in self.strides))
+        result.dtype = real_dtype(self.dtype)
+        result.offset = 2 * self.offset + int(name == "imag")
+        result.runtime_offsets = tuple((index, 2 * step) for index, step in self.runtime_offsets)
+        return result
+
     def strided(self, offset: int, shape: Shape, strides: Strides) -> Array:
         """Any view of a whole storage that is a vector."""
         result = self._view(views.strided(offset, shape, strides), strides)
@@ -196,6 +269,7 @@ class Array:
 
     def _view(self, view: View | None, strides: Strides) -> Array:
         result = Array(self.storage, view.shape if view else self.shape, strides, self.writeable)
+        result.dtype = self.dtype
         result.offset = self.offset
         result.runtime_offsets = self.runtime_offsets
         result._source = (self, view)
@@ -204,12 +278,17 @@ class Array:
     def _mutable(self) -> Value:
         root = self.storage.root
         if root._handle is None:
-            root._handle = self.storage.allocate()
-        for array, source, view in self._views_since(lambda a: a._handle is not None):
+            with current_trace().building(self.storage.builder):
+                root._handle = self.storage.allocate()
+        # A body takes its own views, so that it is passed each storage once.
+        for array, source, view in self._views_since(lambda a: a is root or _is_local(a._handle)):
             assert source._handle is not None
-            array._handle = view.of_array(source._handle, self.dtype) if view else source._handle
+            array._handle = view.of_array(source._handle, array.dtype) if view else source._handle
         assert self._handle is not None
         return self._handle
+
+    def _has_contents(self) -> bool:
+        return self._source is None or _is_local(self._contents)
 
     def _views_since(
         self, is_made: Callable[[Array], bool]
@@ -222,6 +301,10 @@ class Array:
             steps.append((array, *array._source))
             array = array._source[0]
         return steps[::-1]
+
+
+def _is_local(value: Value | None) -> bool:
+    return value is not None and value.builder is current_trace().builder
 
 
 def _root(contents: Tensor, strides: Strides, argument: Input | None, writeable: bool) -> Array:

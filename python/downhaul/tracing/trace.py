@@ -1,7 +1,8 @@
 """The trace that is being recorded, one for each thread."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
@@ -73,7 +74,10 @@ class Trace:
             loc=location,
             ip=ir.InsertionPoint(self.module.body),
         ).operation
-        self.builder = Builder(self.module, self.function.regions[0].blocks.append())
+        self.root = Builder(self.module, self.function.regions[0].blocks.append())
+        # Where ops go now.
+        self.builder = self.root
+        self.has_loops = False
 
     def __enter__(self) -> Self:
         _thread.traces.append(self)
@@ -87,10 +91,19 @@ class Trace:
         if error is not None and is_reported_by_library(error):
             locate(error)
 
+    @contextmanager
+    def building(self, builder: Builder) -> Iterator[None]:
+        """Sends ops to another block. In an outer one, they come before the body being built."""
+        previous, self.builder = self.builder, builder
+        try:
+            yield
+        finally:
+            self.builder = previous
+
     def add_input(self, name: str, shape: Shape, dtype: DType, strides: Strides) -> Input:
         """Appends an argument, which is a tensor until it is written."""
-        handle = self.builder.block.add_argument(shaped_type(shape, dtype), user_location())
-        value = Value(self.builder, handle)
+        handle = self.root.block.add_argument(shaped_type(shape, dtype), user_location())
+        value = Value(self.root, handle)
         self.inputs.append(Input(len(self.inputs), name, shape, dtype, strides, value))
         for axis, size in enumerate(shape):
             if isinstance(size, SymbolicSize):
@@ -107,7 +120,7 @@ class Trace:
             [handle.type],
             [handle],
             loc=user_location(),
-            ip=ir.InsertionPoint.at_block_begin(self.builder.block),
+            ip=ir.InsertionPoint.at_block_begin(self.root.block),
         )
         handle.replace_all_uses_with(read.result)
         read.operands[0] = handle

@@ -20,7 +20,7 @@ from typing import Any
 
 from downhaul._native import MISSING, class_attribute
 from downhaul.errors import UnsupportedError
-from downhaul.tracing.capture import libraries
+from downhaul.tracing.capture import bodies, libraries
 from downhaul.tracing.capture.containers import CapturedDict, CapturedNamespace, Container
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
@@ -86,6 +86,8 @@ def store(scope: Scope, owner: Any, name: str, value: Any) -> None:
     elif _is_followed(scope, owner):
         hook, operands = ("__delattr__", ()) if value is MISSING else ("__setattr__", (value,))
         scope.call(class_attribute(class_of(owner), hook), owner, name, *operands)
+    elif _is_idle_store(scope, owner, name, value):
+        pass
     elif scope.is_constant(owner):
         raise UnsupportedError(f"cannot trace a change to the attribute `{name}` of {owner!r}")
     elif value is MISSING:
@@ -96,6 +98,9 @@ def store(scope: Scope, owner: Any, name: str, value: Any) -> None:
 
 def store_plainly(scope: Scope, owner: Any, name: str, value: Any = MISSING) -> None:
     """`object.__setattr__` and `object.__delattr__`."""
+    is_computed = type(class_attribute(class_of(owner), name)) is property
+    if not is_computed and _is_idle_store(scope, owner, name, value):
+        return None
     if (source := scope.source_of(owner)) is None:
         if value is MISSING:
             return object.__delattr__(owner, name)
@@ -220,7 +225,19 @@ def _store_variable(variables: Any, owner: Any, name: str, value: Any) -> None:
         raise _absent(owner, name)
 
 
+def _is_idle_store(scope: Scope, owner: Any, name: str, value: Any) -> bool:
+    """Whether a body stores to an outer object what is there already. It may store nothing else."""
+    is_class = scope.outside is not None and issubclass(type(owner), type)
+    if not is_class and not bodies.is_outside(scope, owner):
+        return False
+    if value is MISSING or scope.call(getattr, owner, name, MISSING) is not value:
+        raise bodies.refusal(f"set the attribute `{name}` of an outer object")
+    return True
+
+
 def _defer_store(scope: Scope, owner: Any, name: str, value: Any, base: Any) -> None:
+    if _is_idle_store(scope, owner, name, value):
+        return
     if value is MISSING:
         scope.stores[id(owner), name] = value, (_discard, base, owner, name)
     else:

@@ -16,7 +16,7 @@ from typing import Any
 
 from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, user_frame
-from downhaul.tracing.capture import attributes, libraries
+from downhaul.tracing.capture import attributes, bodies, libraries
 from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.opaque import Opaque
@@ -62,6 +62,7 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
             f"{name if package == 'builtins' else f'{package}.{name}'} cannot be traced; "
             "call it outside the compiled function and pass its result in"
         )
+    bodies.check_library_call(scope, function, args)
     if _formats_attribute(function):
         raise UnsupportedError(
             "str.format cannot be traced where it reads an attribute; use f'{x.y}'"

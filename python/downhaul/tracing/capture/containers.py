@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError
+from downhaul.tracing.capture import bodies
 from downhaul.tracing.capture.program import Source
 
 if TYPE_CHECKING:
@@ -53,6 +54,10 @@ class Container:
 
     def __eq__(self, other: object) -> bool:
         return bool(self.plain() == plain(other))
+
+    def _check_change(self, what: str = "") -> None:
+        if self._scope.outside is not None:
+            raise bodies.refusal(f"change {what or self._source.name}")
 
     def _measure(self, function: Callable[[Any], Any]) -> Any:
         guards, source = self._scope.guards, self._source
@@ -106,6 +111,7 @@ class CapturedDict(Container, MutableMapping[Any, Any]):
         key = self._scope.as_key(key)
         # `self.w -= g` stores the array that is already there.
         if self._items.get(key, MISSING) is not value:
+            self._check_change("" if self._prefix is None else f"{self._prefix}{key}")
             self._items[key] = self._stored[key] = value
         if self._keys is not None:
             self._keys[key] = None
@@ -114,6 +120,7 @@ class CapturedDict(Container, MutableMapping[Any, Any]):
         key = self._scope.as_key(key)
         if key not in self:
             raise KeyError(key)
+        self._check_change()
         self._items[key] = MISSING
         self._deleted[key] = None
         self._stored.pop(key, None)
@@ -234,6 +241,7 @@ class CapturedList(Container, Sequence[Any]):
         return self._contents
 
     def append(self, value: Any, /) -> None:
+        self._check_change()
         (self._appended if self._contents is None else self._contents).append(value)
 
     def extend(self, values: Any, /) -> None:
@@ -253,6 +261,7 @@ class CapturedList(Container, Sequence[Any]):
         return self
 
     def __imul__(self, count: int) -> CapturedList:
+        self._check_change()
         operator.imul(self.plain(), count)
         return self
 
@@ -277,11 +286,19 @@ class CapturedList(Container, Sequence[Any]):
         return bool(self.plain())
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.plain()[index] = value
+        if not bodies.holds(self.plain(), index, value):
+            self._check_change()
+            self.plain()[index] = value
+
+    def __delitem__(self, index: Any) -> None:
+        self._check_change()
+        del self.plain()[index]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._base, name):
             raise AttributeError(f"'{self.__class__.__name__}' object has no attribute '{name}'")
+        if name in bodies.CHANGING:
+            self._check_change()
         return getattr(self.plain(), name)
 
     def __contains__(self, value: object) -> bool:
@@ -292,7 +309,6 @@ class CapturedList(Container, Sequence[Any]):
 
     __iter__ = _on_contents(iter)
     __reversed__ = _on_contents(reversed)
-    __delitem__ = _on_contents(operator.delitem)
     __lt__ = _on_contents(operator.lt)
     __le__ = _on_contents(operator.le)
     __gt__ = _on_contents(operator.gt)

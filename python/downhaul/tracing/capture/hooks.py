@@ -2,20 +2,26 @@
 
 import operator
 import sys
-from types import FunctionType, ModuleType
+from collections.abc import Iterator
+from types import CellType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from downhaul._native import MISSING
 from downhaul.errors import TraceError, UnsupportedError
-from downhaul.tracing.capture import attributes
+from downhaul.tracing.builder import MAX_OPS, too_many_ops
+from downhaul.tracing.capture import attributes, bodies
 from downhaul.tracing.capture.calls import call
-from downhaul.tracing.capture.containers import plain
+from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.trace import current_trace
 
 __all__ = ["call"]
 
 # In a class pattern, these match the subject itself rather than its attributes.
 _SELF_MATCHING = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+_LONG_RANGE = 1000
+_SAMPLED_OPS = 20_000
 
 
 def call_unpacked(_: object, function: Any, args: Any, kwargs: Any = None) -> Any:
@@ -92,6 +98,41 @@ def are_identical(left: Any, right: Any) -> bool:
 def in_place_operand(value: Any) -> Any:
     """Python would let a stand-in's `__radd__` turn `a_list += captured` into a new list."""
     return plain(value)
+
+
+def check_cell_store(value: Any, cell: CellType, name: str) -> None:
+    if bodies.is_outside(current_scope(), cell) and (
+        cell == CellType() or cell.cell_contents is not value
+    ):
+        raise bodies.refusal(f"assign to the outer variable `{name}`")
+
+
+def check_item_store(value: Any, container: Any, key: Any) -> None:
+    scope = current_scope()
+    is_plain = not issubclass(type(container), Container)
+    if scope.outside is not None and is_plain and not bodies.holds(container, key, value):
+        bodies.check_change(scope, container)
+
+
+def check_change(container: Any) -> None:
+    bodies.check_change(current_scope(), container)
+
+
+def check_iteration(iterable: Any) -> Any:
+    bodies.check_iteration(current_scope(), iterable)
+    is_long = type(iterable) is range and iterable[_LONG_RANGE:]
+    return _within_limit(iterable) if is_long else iterable
+
+
+def _within_limit(indices: range) -> Iterator[int]:
+    """Refuses a loop as soon as it is plainly headed past the limit, which takes long to reach."""
+    builder = current_trace().root
+    start, trips = builder.op_count, (indices[-1] - indices[0]) // indices.step + 1
+    for done, index in enumerate(indices):
+        made = builder.op_count - start
+        if made > _SAMPLED_OPS and made * trips > MAX_OPS * done:
+            raise too_many_ops()
+        yield index
 
 
 def made_function(function: FunctionType) -> FunctionType:

@@ -10,7 +10,9 @@ from types import CodeType
 from typing import Any
 
 from bytecode import BinaryOp, Bytecode, Instr
+from bytecode.instr import FreeVar
 
+from downhaul._native import MISSING
 from downhaul.tracing.capture import hooks
 
 type _Instructions = list[tuple[Any, ...]]
@@ -79,8 +81,20 @@ def _replacement(opcode: str, argument: Any) -> _Instructions | None:
             return _apply(hooks.match_class, 3, argument)
         case "IS_OP":
             return _apply(hooks.are_identical, 2) + [("UNARY_NOT",)] * bool(argument)
-        case "BINARY_OP" if argument in (BinaryOp.INPLACE_ADD, BinaryOp.INPLACE_OR):
-            return [*_apply(hooks.in_place_operand, 1), (opcode, argument)]
+        case "BINARY_OP" if argument >= BinaryOp.INPLACE_ADD:
+            is_joining = argument in (BinaryOp.INPLACE_ADD, BinaryOp.INPLACE_OR)
+            operand = _apply(hooks.in_place_operand, 1) * is_joining
+            return [*_check_change(2), *operand, (opcode, argument)]
+        case "STORE_SUBSCR":
+            return [*[("COPY", 3)] * 3, *_apply(hooks.check_item_store, 3), _DISCARD, (opcode,)]
+        case "STORE_SLICE" | "DELETE_SUBSCR":
+            return [*_check_change(3 if opcode == "STORE_SLICE" else 2), (opcode,)]
+        case "STORE_DEREF" | "DELETE_DEREF" if type(argument) is FreeVar:
+            value = ("COPY", 1) if opcode == "STORE_DEREF" else ("LOAD_CONST", MISSING)
+            check = _apply(hooks.check_cell_store, 2, argument.name)
+            return [value, ("LOAD_CLOSURE", argument), *check, _DISCARD, (opcode, argument)]
+        case "GET_ITER":
+            return [*_apply(hooks.check_iteration, 1), (opcode,)]
         case "MAKE_FUNCTION":
             return [(opcode, argument), *_apply(hooks.made_function, 1)]
         case "PUSH_EXC_INFO":
@@ -88,6 +102,10 @@ def _replacement(opcode: str, argument: Any) -> _Instructions | None:
         case "LOAD_BUILD_CLASS":
             return [("LOAD_CONST", hooks.build_class)]
     return None
+
+
+def _check_change(depth: int) -> _Instructions:
+    return [("COPY", depth), *_apply(hooks.check_change, 1), _DISCARD]
 
 
 def _apply(hook: Callable[..., Any], operands: int, *constants: object) -> _Instructions:

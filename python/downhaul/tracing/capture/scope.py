@@ -22,7 +22,6 @@ import numpy as np
 
 from downhaul import _native
 from downhaul._native import MISSING
-from downhaul.errors import Error
 from downhaul.tracing.builder import escaped
 from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.containers import (
@@ -79,7 +78,9 @@ class Scope:
         # Functions that the trace itself made, by id.
         self.made_functions: dict[int, FunctionType] = {}
         # A failure of tracing that the user's code caught.
-        self.swallowed: Error | None = None
+        self.swallowed: Exception | None = None
+        # While the body of a loop or branch is traced, the trace's own older objects, by id.
+        self.outside: dict[int, Any] | None = None
         self._stand_ins: dict[int, tuple[Source, Any]] = {}
         self._sources: dict[int, tuple[Source, Any]] = {}
         self._numbers: dict[Source, Number] = {}
@@ -94,7 +95,7 @@ class Scope:
         self.guards.same_type(source)
         if value is None or value is MISSING:
             return value
-        if kind in (int, float) and not source.static:
+        if kind in (int, float, complex) and not source.static:
             if source not in self._numbers:
                 self._numbers[source] = (Integer if kind is int else Number)(self, source)
             return self._numbers[source]
@@ -211,10 +212,13 @@ class Scope:
         self._mutables.append((source, changes))
         return self.remember(source, cell)
 
+    def pending_changes(self) -> list[Change]:
+        changes = [change for _, change in self.stores.values()]
+        return changes + [change for _, changes_of in self._mutables for change in changes_of()]
+
     def changes(self) -> list[Change]:
         """The stores to replay. Guards that objects which the trace took as two are not one."""
-        changes = [change for _, change in self.stores.values()]
-        changes += (change for _, changes_of in self._mutables for change in changes_of())
+        changes = self.pending_changes()
         apart = self._objects + [source for source, _ in self._mutables if changes]
         if len(apart) > 1:
             name = "that the objects reached by different paths differ"

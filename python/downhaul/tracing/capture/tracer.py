@@ -56,7 +56,7 @@ def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
 
 def _trace(front_end: FrontEnd, traced: Call, overlaps: Overlaps) -> tuple[TracedCall, Overlaps]:
     scope = Scope(front_end, traced.size_policy, overlaps, call)
-    with _current(scope), Trace(_refuse_array):
+    with _current(scope), Trace(_refuse_array) as trace:
         returned = _run(scope, traced)
         outputs = Outputs(scope, returned)
         found = scope.inputs.guard_overlaps()
@@ -75,7 +75,8 @@ def _trace(front_end: FrontEnd, traced: Call, overlaps: Overlaps) -> tuple[Trace
         results=tuple((dtype, static_sizes(shape)) for shape, dtype in module.blocks),
         epilogue=outputs.numbered(slots),
         returned=slots[outputs.returned],
-        releases_gil=may_overlap and _may_run_long([static_sizes(shape) for shape in shapes]),
+        releases_gil=may_overlap
+        and (trace.has_loops or _may_run_long([*map(static_sizes, shapes)])),
     )
     return TracedCall(module, program), found
 

@@ -1,0 +1,145 @@
+"""Arrays that are one array on some runs only, such as the result of a loop of no trips.
+
+Each has storage of its own, and a link to the older array that it is if a condition holds. A write
+to either is repeated on the other under that condition.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from downhaul.errors import UnsupportedError
+from downhaul.tracing import primitives, regions
+from downhaul.tracing.builder import Builder
+from downhaul.tracing.sizes import BOOL
+from downhaul.tracing.tensor import Tensor, scalar
+
+if TYPE_CHECKING:
+    from downhaul.tracing.storage import Array, Storage
+
+
+class Link(NamedTuple):
+    """All of `newer` is `older` if `condition` holds. Of one array's links, at most one does."""
+
+    newer: Array
+    older: Array
+    condition: Tensor
+
+
+def link(newer: Array, older: Array, condition: Tensor) -> None:
+    made = Link(newer, older, condition)
+    newer.storage.older.append(made)
+    older.storage.newer.append(made)
+
+
+def _reach(starts: Iterable[Storage], step: Callable[[Storage], list[Storage]]) -> list[Storage]:
+    """Oldest first."""
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for storage in step(pending.pop()):
+            if storage not in found:
+                found.add(storage)
+                pending.append(storage)
+    return sorted(found, key=lambda storage: storage.age)
+
+
+def _older(storage: Storage) -> list[Storage]:
+    return [each.older.storage for each in storage.older]
+
+
+def _newer(storage: Storage) -> list[Storage]:
+    storage.newer = [each for each in storage.newer if each.newer.storage.builder.is_open]
+    return [each.newer.storage for each in storage.newer]
+
+
+def _add_way(reached: dict[Storage, Tensor], storage: Storage, holds: Tensor) -> None:
+    reached[storage] = reached[storage] | holds if storage in reached else holds
+
+
+def repeat_write(written: Array) -> None:
+    """Brings up to date whatever may be the array that was just written."""
+    sources = _reach([written.storage], _older)
+    affected = _reach(sources, _newer)
+    if any(storage.has_unknown_aliases for storage in affected):
+        raise UnsupportedError(
+            "cannot write to this array: a loop or branch gives it twice or gives a view of it, so "
+            "what shares its memory is known only at run time; have the body return a `.copy()`"
+        )
+    links = [each for storage in affected for each in storage.older]
+    is_alike = all(each.older.is_whole() for each in links)
+
+    def copy(source: Array, target: Array) -> None:
+        if is_alike:
+            source, target = written.same_view_of(source), written.same_view_of(target)
+        target.store(source.read())
+
+    # Up the one chain of links that hold, and then down all of them.
+    reached = {written.storage: scalar(True, BOOL)}
+    for storage in reversed(sources):
+        for newer, older, condition in storage.older:
+            holds = reached[storage] & condition
+            _add_way(reached, older.storage, holds)
+            if older.writeable:
+                regions.when(holds, partial(copy, newer, older))
+            else:
+                primitives.check(~holds, ValueError, "assignment destination is read-only")
+    changed = set(affected)
+    for newer, older, condition in links:
+        if newer.storage is not written.storage and older.storage in changed:
+            regions.when(condition, partial(copy, older, newer))
+
+
+class Origins:
+    """Which arrays from around a body each of the arrays that it gives may be."""
+
+    def __init__(self, body: Builder, given: Sequence[Array]) -> None:
+        self.conditions: list[list[tuple[Array, Tensor]]] = []
+        self._body = body
+        inner = [self._inner(array.storage) for array in given]
+        givers = Counter(storage for storages in inner for storage in storages)
+        # Whether it may share memory in a way that `conditions` does not tell.
+        self.is_unknown = [
+            any(givers[storage] > 1 or storage.has_unknown_aliases for storage in storages)
+            for storages in inner
+        ]
+        for index, array in enumerate(given):
+            self._follow(index, array, inner[index])
+
+    def condition(self, index: int, outer: Array) -> Tensor:
+        found = (holds for array, holds in self.conditions[index] if array.is_same_view(outer))
+        return next(found, None) or scalar(False, BOOL)
+
+    def _inner(self, storage: Storage) -> list[Storage]:
+        def step(each: Storage) -> list[Storage]:
+            return _older(each) if each.builder is self._body else []
+
+        return [each for each in _reach([storage], step) if each.builder is self._body]
+
+    def _follow(self, index: int, array: Array, inner: list[Storage]) -> None:
+        outer: list[tuple[Array, Tensor]] = []
+        reached: dict[Storage, Tensor] = {}
+
+        def arrive(array: Array, holds: Tensor) -> None:
+            storage = array.storage
+            if storage.builder is not self._body and not array.needs(self._body):
+                for position, (known, other) in enumerate(outer):
+                    if known.is_same_view(array):
+                        outer[position] = known, other | holds
+                        return
+                outer.append((array, holds))
+            elif storage.builder is self._body and array.is_whole():
+                _add_way(reached, storage, holds)
+            elif storage.builder is not self._body or storage.older:
+                self.is_unknown[index] = True
+                for each in _reach([storage], _older):
+                    each.has_unknown_aliases = True
+
+        arrive(array, scalar(True, BOOL))
+        for storage in reversed(inner):
+            for each in storage.older if storage in reached else ():
+                arrive(each.older, reached[storage] & each.condition)
+        self.conditions.append(outer)
