@@ -3,9 +3,13 @@
 import builtins
 from typing import Any
 
+import numpy as np
+
 from downhaul import _native
 from downhaul.errors import UnsupportedError, describe_line
 from downhaul.tracing.capture.program import Program
+
+_ERRORS = vars(builtins) | {"LinAlgError": np.linalg.LinAlgError}
 
 
 class Dispatcher(_native.Dispatcher):
@@ -36,7 +40,7 @@ class Dispatcher(_native.Dispatcher):
         for value in values:
             text = text.replace("{}", str(value), 1)
         filename, _, line = location.decode(errors="replace").rpartition(":")
-        error: BaseException = getattr(builtins, kind.decode(), RuntimeError)(
+        error: BaseException = _ERRORS.get(kind.decode(), RuntimeError)(
             text + describe_line(filename, int(line)) if line.isdigit() else text
         )
         return error
