@@ -27,6 +27,7 @@ llvm::Expected<std::unique_ptr<orc::LLJIT>> createSession() {
   add("dhFree", dhFree);
   add("dhParallelFor", dhParallelFor);
   add("dhRaise", dhRaise);
+  add("dhSortRows", dhSortRows);
   add("dhThreadCount", dhThreadCount);
   add("dhUnwind", dhUnwind);
   if (llvm::Error error =

@@ -24,6 +24,27 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, std::optional<Location> 
   return infer.yield(input, shape);
 }
 
+LogicalResult CumulativeOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
+                                             SmallVectorImpl<Type> &types) {
+  Inference infer(loc, getOperationName(), types);
+  ShapedType input = typeOf(op.getInput());
+  if (failed(infer.checkCombiner(op.getCombiner(), input)))
+    return failure();
+  auto axis = static_cast<int64_t>(op.getAxis());
+  if (axis < 0 || axis >= (input.hasRank() ? input.getRank() : kMaxRank))
+    return infer.fail("axis ", axis, " is out of range for ", Type(input));
+  return infer.yield(input);
+}
+
+LogicalResult ArgsortOp::inferReturnTypes(MLIRContext *context, std::optional<Location> loc,
+                                          Adaptor op, SmallVectorImpl<Type> &types) {
+  Inference infer(loc, getOperationName(), types);
+  ShapedType input = typeOf(op.getInput());
+  if (input.hasRank() && input.getRank() == 0)
+    return infer.fail(Type(input), " has no axis to sort");
+  return infer.yield(input.cloneWith(std::nullopt, IntegerType::get(context, 64)));
+}
+
 LogicalResult DotOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc, Adaptor op,
                                       SmallVectorImpl<Type> &types) {
   Inference infer(loc, getOperationName(), types);

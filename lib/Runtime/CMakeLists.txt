@@ -1,3 +1,3 @@
-add_library(DownhaulRuntime OBJECT Allocator.cpp Parallel.cpp)
+add_library(DownhaulRuntime OBJECT Allocator.cpp Parallel.cpp Sort.cpp)
 target_compile_options(DownhaulRuntime PRIVATE -O2 -fopenmp)
 target_link_libraries(DownhaulRuntime PUBLIC ${LLVM_OPENMP})

@@ -158,3 +158,19 @@ func.func @dynamic_sizes(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> 
   %1 = dh.mul %0, %y : tensor<?xf32>
   return %1 : tensor<?xf32>
 }
+
+// -----
+
+// A value that is stored for several users lies in the order of what it reads.
+// CHECK-LABEL: func.func @stored_in_memory_order()
+// CHECK: dhk.loop [8192] reduced 0
+// CHECK-NEXT: dhk.load %{{.*}} [0, 1]
+// CHECK-NEXT: math.exp
+// CHECK-NOT: math.exp
+func.func @stored_in_memory_order(%x: tensor<128x64xf32>) -> (tensor<64xf32>, tensor<64xf32>) {
+  %0 = dh.transpose %x [1, 0] : tensor<128x64xf32> -> tensor<64x128xf32>
+  %1 = dh.exp %0 : tensor<64x128xf32>
+  %2 = dh.reduce add %1 over [1] : tensor<64x128xf32> -> tensor<64xf32>
+  %3 = dh.reduce max %1 over [1] : tensor<64x128xf32> -> tensor<64xf32>
+  return %2, %3 : tensor<64xf32>, tensor<64xf32>
+}

@@ -98,6 +98,10 @@ func.func @reductions(%a: tensor<2x4x3xf32>, %b: tensor<2x3x5xf32>) {
   %0 = dh.reduce max %a over [0, 2] : tensor<2x4x3xf32> -> tensor<4xf32>
   // CHECK: dh.dot %{{.*}}, %{{.*}} : (tensor<2x4x3xf32>, tensor<2x3x5xf32>) -> tensor<2x4x5xf32>
   %1 = dh.dot %a, %b : (tensor<2x4x3xf32>, tensor<2x3x5xf32>) -> tensor<2x4x5xf32>
+  // CHECK: dh.cumulative add %{{.*}} axis 1 : tensor<2x4x3xf32> -> tensor<2x4x3xf32>
+  %2 = dh.cumulative add %a axis 1 : tensor<2x4x3xf32> -> tensor<2x4x3xf32>
+  // CHECK: dh.argsort %{{.*}} : tensor<2x4x3xf32> -> tensor<2x4x3xi64>
+  %3 = dh.argsort %a : tensor<2x4x3xf32> -> tensor<2x4x3xi64>
   return
 }
 

@@ -1,6 +1,7 @@
 """Sizes at which the back end changes strategy: tiles, tails, threads and split reductions."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -70,6 +71,62 @@ def test_reductions_over_each_axis(shape, dtype):
         ]
 
     assert_same(reductions, whole_numbers(shape, dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("shape", [(7,), (30_001,), (131, 300), (5, 43, 37)])
+def test_running_results_and_sorts(shape, dtype):
+    def scans(x):
+        return [
+            result
+            for axis in range(x.ndim)
+            for result in (
+                np.cumsum(x, axis) - x.sum(axis, keepdims=True),
+                np.maximum.accumulate(x, axis),
+                np.argsort(x * 12345, axis, kind="stable"),
+            )
+        ]
+
+    x = whole_numbers(shape, dtype)
+    if x.dtype.kind == "f":
+        x.flat[-6:] = [np.nan, -0.0, np.inf, -np.nan, -np.inf, 0.0]
+    with np.errstate(invalid="ignore"):
+        assert_same(scans, x)
+
+
+def test_sorts_of_keys_that_differ_in_any_digit():
+    generator = np.random.default_rng(0)
+    clusters = sum(generator.integers(-2, 2, 20_000) << shift for shift in (0, 9, 25, 40, 61))
+    reals = generator.normal(size=(3, 3000))
+    assert_same(lambda *xs: [np.argsort(x, kind="stable") for x in xs], clusters, reals)
+
+
+def test_slices_of_many_sizes_share_kernels():
+    def eliminate(a):
+        for k in range(len(a) - 1):
+            a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
+            a[k + 1 :] %= 5
+        return [a]
+
+    def kernels(size):
+        return dh.trace(eliminate, np.ones((size, size))).compile().stages["kernels"]
+
+    assert_same(eliminate, whole_numbers((90, 90), np.float64))
+    assert kernels(360).count("dhk.kernel") <= kernels(180).count("dhk.kernel") + 6
+
+
+def test_a_long_chain_is_cut_without_repeating_work():
+    def orbit(x, y):
+        for _ in range(100):
+            radius = np.sqrt(x * x + y * y)
+            x, y = (x - y) / radius, (x + y) / radius
+        return [x]
+
+    x = np.linspace(1, 2, 5000)
+    text = dh.trace(orbit, x, x + 1).compile().stages["kernels"]
+    bodies = dict(re.findall(r"dhk.kernel (@\w+)(.*?)\n  }", text, re.DOTALL))
+    assert sum(bodies[name].count("sqrt") for name in re.findall(r"launch (@\w+)", text)) == 100
+    np.testing.assert_allclose(dh.jit(orbit)(x, x + 1), orbit(x, x + 1), atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(67, 67), (256, 256), (3, 130, 130)])

@@ -35,6 +35,9 @@ struct DhCall {
 /// `results` has an entry for each result that is neither `dh.tied` nor `dh.view`. Its `data` is
 /// set to a row-major block of its own, which the caller gives to `dhRelease`. Its sizes are
 /// written to `sizes`, which must have room for them.
+///
+/// A complex argument has two entries, for its real and its imaginary parts, whose strides count
+/// parts. A complex result has one, with a further last axis of size 2.
 using DhEntry = int32_t (*)(DhCall *call, const DhArray *arguments, DhArray *results);
 
 /// A kernel, which runs the tasks in [begin, end) with a scratch block private to its thread.
@@ -58,6 +61,16 @@ int32_t dhParallelFor(DhCall *call, DhKernel kernel, const void *arguments, int6
                       int64_t work, int64_t scratchBytes);
 int64_t dhThreadCount();
 void dhSetThreadCount(int64_t count);
+
+struct DhSortArguments {
+  const int64_t *keys;
+  int64_t *order;
+  int64_t length;
+};
+/// The scratch that sorting needs for each element of a row.
+constexpr int64_t kDhSortScratchBytes = 32;
+/// A kernel whose tasks are rows. It writes the positions of each row's keys in stable order.
+void dhSortRows(const void *arguments, int64_t begin, int64_t end, void *scratch);
 }
 
 #endif // DOWNHAUL_RUNTIME_RUNTIME_H

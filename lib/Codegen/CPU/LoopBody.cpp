@@ -2,6 +2,7 @@
 #include "../Common/ScalarFunctions.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -21,7 +22,29 @@ static Value buildIntegerPower(Emitter &emitter, Value base, Value exponent) {
             emitter.create<arith::MulIOp>(state[1], state[1]),
             emitter.create<arith::ShRUIOp>(state[2], one)};
   };
-  return emitter.loop(1, element.getIntOrFloatBitWidth(), 1, {one, base, exponent}, step).front();
+  return emitter.loop(0, element.getIntOrFloatBitWidth(), 1, {one, base, exponent}, step).front();
+}
+
+/// Euclid's algorithm, until every lane has finished.
+static Value buildGcd(Emitter &emitter, ValueRange operands) {
+  Type type = operands.front().getType();
+  Value zero = emitter.create<arith::ConstantOp>(emitter.getZeroAttr(type));
+  auto isOpen = [&](ValueRange pair) -> Value {
+    return emitter.create<arith::CmpIOp>(arith::CmpIPredicate::ne, pair[1], zero);
+  };
+  auto test = [&](ValueRange pair) -> Value {
+    if (!isa<VectorType>(type))
+      return isOpen(pair);
+    return emitter.create<vector::ReductionOp>(vector::CombiningKind::OR, isOpen(pair));
+  };
+  Value one = emitter.create<arith::ConstantOp>(emitter.getOneAttr(type));
+  auto step = [&](ValueRange pair) -> Values {
+    Value open = isOpen(pair);
+    Value divisor = emitter.create<arith::SelectOp>(open, pair[1], one);
+    return {emitter.create<arith::SelectOp>(open, pair[1], pair[0]),
+            emitter.create<arith::RemUIOp>(pair[0], divisor)};
+  };
+  return emitter.loopWhile(operands, test, step).front();
 }
 
 /// Whether a load reads new memory at each position.
@@ -83,6 +106,8 @@ std::pair<Value, Int> LoopBody::targetOf(size_t reduction) {
 Value LoopBody::buildArithmetic(Operation &op, ValueRange operands, Type type) {
   if (isa<math::IPowIOp>(op))
     return buildIntegerPower(emitter, operands[0], operands[1]);
+  if (isa<dhk::GcdOp>(op))
+    return buildGcd(emitter, operands);
   Operation *copy = emitter.clone(op);
   copy->setOperands(operands);
   copy->getResult(0).setType(type);
@@ -101,7 +126,8 @@ void LoopBody::buildStreamUniform() {
     if (varying.contains(&op))
       continue;
     if (auto store = dyn_cast<dhk::StoreOp>(op)) {
-      emitter.store(address(store).first, scalarOf(store.getValue()));
+      if (!store.getCombiner())
+        emitter.store(address(store).first, scalarOf(store.getValue()));
     } else if (auto load = dyn_cast<dhk::LoadOp>(op)) {
       scalarOf(load) = emitter.load(address(load).first, load.getType());
     } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
@@ -131,10 +157,53 @@ Value LoopBody::accumulate(dhk::StoreOp reduction, Value accumulator, const Lane
     combined =
         emitter.create<math::FmaOp>(lhs, vectorOf(product.getRhs(), lanes.count), accumulator);
   } else {
-    combined =
-        emitCombiner(emitter, *reduction.getCombiner(), vectorOf(term, lanes.count), accumulator);
+    combined = emitCombiner(emitter, *reduction.getCombiner(), dhk::dtypeOf(reduction.getBuffer()),
+                            vectorOf(term, lanes.count), accumulator);
   }
   return lanes.mask ? emitter.create<arith::SelectOp>(lanes.mask, combined, accumulator) : combined;
+}
+
+/// If `store` writes every other element along `axis`, the store that writes those between. Null
+/// unless nothing else in the loop touches the buffer.
+static dhk::StoreOp findTwin(dhk::StoreOp store, unsigned axis) {
+  ArrayRef<int64_t> own = store.getStaticLayout();
+  if (own[axis + 1] != 2)
+    return {};
+  dhk::StoreOp twin;
+  for (Operation *user : store.getBuffer().getUsers()) {
+    if (user == store || user->getBlock() != store->getBlock())
+      continue;
+    if (twin || !isa<dhk::StoreOp>(user))
+      return {};
+    twin = cast<dhk::StoreOp>(user);
+  }
+  auto isPlain = [](dhk::StoreOp op) {
+    return !op.getCombiner() && !op.getIndirect() &&
+           !ShapedType::isDynamic(op.getStaticLayout().front());
+  };
+  if (!twin || !isPlain(store) || !isPlain(twin))
+    return {};
+  ArrayRef<int64_t> other = twin.getStaticLayout();
+  bool isBeside = std::abs(own.front() - other.front()) == 1 &&
+                  own.drop_front() == other.drop_front() &&
+                  llvm::equal(store.getLayout(), twin.getLayout());
+  return isBeside ? twin : dhk::StoreOp();
+}
+
+void LoopBody::storeVector(dhk::StoreOp store, const Lanes &lanes) {
+  dhk::StoreOp twin = lanes.mask ? dhk::StoreOp() : findTwin(store, *plan.axis);
+  if (!twin) {
+    auto [pointer, stride] = address(store);
+    return emitter.store(pointer, vectorOf(store.getValue(), lanes.count), stride, lanes);
+  }
+  // The later of the two writes both, interleaved.
+  if (store->isBeforeInBlock(twin))
+    return;
+  if (twin.getStaticLayout().front() < store.getStaticLayout().front())
+    std::swap(store, twin);
+  Value even = vectorOf(store.getValue(), lanes.count);
+  Value both = emitter.interleave(even, vectorOf(twin.getValue(), lanes.count));
+  emitter.store(address(store).first, both, 1, emitter.allLanes(2 * lanes.count));
 }
 
 Values LoopBody::buildVarying(const Lanes &lanes, ValueRange accumulators) {
@@ -156,8 +225,7 @@ void LoopBody::buildStreamVarying(const Lanes &lanes, ValueRange accumulators, V
         combined.push_back(accumulate(store, accumulators[combined.size()], lanes));
         continue;
       }
-      auto [pointer, stride] = address(store);
-      emitter.store(pointer, vectorOf(store.getValue(), lanes.count), stride, lanes);
+      storeVector(store, lanes);
       continue;
     }
 

@@ -35,6 +35,7 @@ public:
 
   /// Builds what does not change along the vector axis. With no such axis, that is everything.
   void buildUniform();
+  Value &scalarOf(Value value) { return scalars[{stream, value}]; }
   /// Builds the rest, and returns the accumulators with this position's values combined in.
   Values buildVarying(const Lanes &lanes, ValueRange accumulators);
 
@@ -50,8 +51,8 @@ private:
   std::pair<Int, Int> locate(Op op, Int rowStride = 0);
   template <typename Op>
   std::pair<Value, Int> address(Op op);
-  Value &scalarOf(Value value) { return scalars[{stream, value}]; }
   Value vectorOf(Value scalar, int64_t lanes);
+  void storeVector(dhk::StoreOp store, const Lanes &lanes);
   Value accumulate(dhk::StoreOp reduction, Value accumulator, const Lanes &lanes);
   Value buildArithmetic(Operation &op, ValueRange operands, Type type);
 

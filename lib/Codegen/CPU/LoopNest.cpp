@@ -34,6 +34,8 @@ public:
         buildTiledMap();
       else if (body.reductions.empty())
         buildMap();
+      else if (body.reductions.front().isRunning())
+        buildRunning();
       else if (*plan.axis >= plan.firstReduced())
         reduceAlongVectors();
       else
@@ -120,16 +122,20 @@ private:
     });
   }
 
+  static TypedAttr identity(dhk::StoreOp store) {
+    return scalarConstantOf(identityOf(*store.getCombiner(), dhk::dtypeOf(store.getBuffer())));
+  }
+
   Values identities(int64_t lanes) {
     Values values;
     for (dhk::StoreOp reduction : body.reductions)
-      values.push_back(emitter.splat(
-          identityOf(*reduction.getCombiner(), reduction.getValue().getType()), lanes));
+      values.push_back(emitter.splat(identity(reduction), lanes));
     return values;
   }
 
   Value combine(size_t reduction, Value lhs, Value rhs) {
-    return emitCombiner(emitter, *body.reductions[reduction].getCombiner(), lhs, rhs);
+    dhk::StoreOp store = body.reductions[reduction];
+    return emitCombiner(emitter, *store.getCombiner(), dhk::dtypeOf(store.getBuffer()), lhs, rhs);
   }
 
   /// Combines the halves of a vector until `lanes` remain.
@@ -276,6 +282,34 @@ private:
         Interval some = rows.piece(offset, kRowsAtOnce);
         forEachVector(
             [&](const Lanes &lanes) { storeResults(reduceRows(some, lanes), lanes, true); });
+      });
+    });
+  }
+
+  void buildRunning() {
+    dhk::StoreOp store = body.reductions.front();
+    Type type = dhk::dtypeOf(store.getBuffer());
+    // Only -0 leaves every first term as it is.
+    TypedAttr start = store.getCombiner() == Combiner::add && isa<FloatType>(type)
+                          ? scalarConstantOf(FloatAttr::get(type, -0.0))
+                          : identity(store);
+    if (!plan.axis) {
+      forEach(reducedAxes, emitter.create<arith::ConstantOp>(start)->getResults(),
+              [&](ValueRange state) {
+                body.buildUniform();
+                Value next = combine(0, state.front(), body.scalarOf(store.getValue()));
+                emitter.store(body.targetOf(0).first, next);
+                return Values{next};
+              });
+      return;
+    }
+    forEachVector([&](const Lanes &lanes) {
+      forEach(reducedAxes, emitter.splat(start, lanes.count), [&](ValueRange state) {
+        body.buildUniform();
+        Values next = body.buildVarying(lanes, state);
+        auto [pointer, stride] = body.targetOf(0);
+        emitter.store(pointer, next.front(), stride, lanes);
+        return next;
       });
     });
   }

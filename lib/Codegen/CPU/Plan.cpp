@@ -50,11 +50,27 @@ double arithmeticCost(Operation *op, int64_t lanes) {
     return 0;
   if (isa<arith::DivFOp, math::SqrtOp>(op))
     return 4;
-  if (isa<arith::DivSIOp, arith::RemFOp>(op))
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemFOp, dhk::GcdOp>(op))
     return 10.0 * static_cast<double>(lanes);
   bool isSimple = isa<math::FmaOp, math::AbsFOp, math::AbsIOp, math::CopySignOp, math::FloorOp,
                       math::CeilOp, math::TruncOp, math::RoundEvenOp>(op);
   return isa<math::MathDialect>(op->getDialect()) && !isSimple ? 10 : 0.4;
+}
+
+/// Rough cycles along the longest chain of dependent ops in one step.
+double latencyOf(dhk::LoopOp loop, const DenseSet<Operation *> &varying) {
+  DenseMap<Value, double> ready;
+  double longest = 0;
+  for (Operation &op : *loop.getBody()) {
+    if (!varying.contains(&op) || op.getNumResults() == 0)
+      continue;
+    double start = 0;
+    for (Value operand : op.getOperands())
+      start = std::max(start, ready.lookup(operand));
+    ready[op.getResult(0)] = start + 1 + 4 * arithmeticCost(&op, 1);
+    longest = std::max(longest, ready[op.getResult(0)]);
+  }
+  return longest;
 }
 
 /// The widest type sets the lanes. Integers that only compute addresses and masks do not count.
@@ -85,6 +101,9 @@ std::optional<LoopPlan> planAlong(dhk::LoopOp loop, unsigned axis, const Machine
   for (Operation &op : *loop.getBody()) {
     auto store = dyn_cast<dhk::StoreOp>(op);
     auto load = dyn_cast<dhk::LoadOp>(op);
+    // A running result is sequential along its own axis, and not worth gathering across others.
+    if (store && store.isRunning() && (isReduced || strideOf(&op, axis) != 1))
+      return std::nullopt;
     if (store && store.getCombiner()) {
       ++accumulators;
       perVector += 0.5;
@@ -115,8 +134,12 @@ std::optional<LoopPlan> planAlong(dhk::LoopOp loop, unsigned axis, const Machine
   auto vectors = static_cast<double>(llvm::divideCeil(length, plan.lanes));
   plan.cost = (vectors * perVector + perRow + (length % plan.lanes != 0 ? perTail : 0)) /
               static_cast<double>(std::max<int64_t>(length, 1));
-  if (!isScattered && countOf(loop.getStaticSizes()) >= kFewPositions)
+  if (!isScattered && countOf(loop.getStaticSizes()) >= kFewPositions) {
     plan.unroll = perVector > 60 ? 1 : perVector > 24 || accumulators > 2 ? 2 : 4;
+    // The processor cannot see past a long body to overlap its steps, so that is done here.
+    if (perVector > 24 && latencyOf(loop, varying) > 2 * perVector)
+      plan.unroll = 4;
+  }
 
   while (plan.unroll > 1 && plan.unroll * plan.lanes > length)
     plan.unroll /= 2;

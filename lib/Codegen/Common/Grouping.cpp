@@ -77,10 +77,14 @@ unsigned sharedAxes(const Group &group, const Loop &loop) {
 }
 
 bool canMerge(const Loop &first, const Loop &second) {
-  if (first.shape != second.shape || first.ordered || second.ordered ||
+  if (first.shape != second.shape || first.ordered || second.ordered || first.isRunning() ||
+      second.isRunning() ||
       (first.reduced != second.reduced && first.reduced != 0 && second.reduced != 0) ||
-      first.stores.size() >= kMostStoresInLoop ||
-      first.nodes().size() + second.nodes().size() > kMostNodesInLoop)
+      first.stores.size() >= kMostStoresInLoop)
+    return false;
+  SmallVector<const Expr *> nodes = first.nodes();
+  nodes.append(second.nodes());
+  if (nodesOf(nodes).size() > kMostNodesInLoop)
     return false;
   return allConflicts(first, second, [](const Access &a, const Access &b) {
     return *a.layout == *b.layout && !(a.store && a.store->combiner) &&

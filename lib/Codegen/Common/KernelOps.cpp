@@ -158,9 +158,7 @@ LogicalResult LoopOp::verify() {
 }
 
 static bool isScalarArithmetic(Operation &op) {
-  auto isElement = [](Type type) {
-    return dh::isElementType(type) && type.isSignlessIntOrFloat();
-  };
+  auto isElement = [](Type type) { return dh::isElementType(type) && type.isSignlessIntOrFloat(); };
   return isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
          op.getNumResults() == 1 && isElement(op.getResult(0).getType()) &&
          llvm::all_of(op.getOperandTypes(), isElement);

@@ -1,7 +1,9 @@
-// Reductions, and matrix products, of which the thin ones are reductions too.
+// Reductions, running ones, sorts, and matrix products, of which the thin ones are reductions too.
 
 #include "Lowering.h"
 #include "ScalarFunctions.h"
+
+#include "downhaul/Codegen/KernelOps.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -122,6 +124,30 @@ LazyTensor Lowering::lowerReduce(ReduceOp op) {
                 op.getCombiner(), !llvm::is_contained(axes, rank - 1));
 }
 
+LazyTensor Lowering::lowerCumulative(CumulativeOp op) {
+  LazyTensor input = tensors.at(op.getInput());
+  LazyTensor result = allocate(input.expr->type, input.shape);
+  if (productOf(input.shape) == 0)
+    return result;
+  SmallVector<int64_t> order = llvm::to_vector(llvm::seq<int64_t>(input.shape.size()));
+  std::rotate(order.begin() + op.getAxis(), order.begin() + op.getAxis() + 1, order.end());
+  View view = View::transpose(input.shape, order);
+  Store store{view.apply(result.expr->layout), pool.view(input.expr, view), nullptr,
+              op.getCombiner()};
+  addLoop({host.getLoc(), view.shape, {store}, /*reduced=*/1});
+  return result;
+}
+
+LazyTensor Lowering::lowerArgsort(ArgsortOp op) {
+  LazyTensor input = tensors.at(op.getInput());
+  LazyTensor keys = copy({input.shape, pool.apply(kSortKey, host.getI64Type(), input.expr)});
+  LazyTensor order = allocate(host.getI64Type(), input.shape);
+  Value rows = host.valueOf(productOf(ArrayRef(input.shape).drop_back()));
+  endSegment(host.create<dhk::SortOp>(keys.expr->layout.buffer, order.expr->layout.buffer, rows,
+                                      host.valueOf(input.shape.back())));
+  return order;
+}
+
 LazyTensor Lowering::lowerMatmul(DotOp op, const Sizes &sizes) {
   LazyTensor lhs = stored(op.getLhs());
   LazyTensor rhs = stored(op.getRhs());
@@ -174,7 +200,7 @@ LazyTensor Lowering::lowerDot(DotOp op) {
                  (m * n * k).estimate() >= kSmallProduct;
   unsigned shortAxis = m.estimate() <= n.estimate() ? row : row + 1;
   bool isThin = sizes[shortAxis].estimate() <= kThinProduct;
-  if (isLarge && !isThin && isa<FloatType>(op.getType().getElementType()))
+  if (isLarge && !isThin && isa<Float32Type, Float64Type>(op.getType().getElementType()))
     return lowerMatmul(op, sizes);
 
   // Vectors run along the sum where the large operand does, and then the small one must too.

@@ -14,6 +14,11 @@ constexpr int64_t kPlentyOfRows = 32;
 /// The elements of a row that several loops can pass on through the nearest cache.
 constexpr int64_t kShortRow = 4096;
 
+/// Further kernels that differ only in their numbers share one that takes them at run time.
+constexpr unsigned kMostSpecialCases = 6;
+/// Sizes and strides up to this decide the schedule, and so stay static even there.
+constexpr int64_t kSmallNumber = 4;
+
 /// Whether axes `axis` and `axis + 1` of a loop can be walked as one.
 bool canCollapse(const Loop &loop, unsigned axis) {
   auto isNested = [&](const Layout &layout) {
@@ -27,15 +32,19 @@ bool canCollapse(const Loop &loop, unsigned axis) {
 
 class KernelBuilder {
 public:
-  KernelBuilder(const Group &group, const DenseSet<Value> &sharedBuffers)
-      : group(group), builder(group.loops.back().loc, group.loops.back().loc.getContext()) {
+  KernelBuilder(const Group &group, const DenseSet<Value> &sharedBuffers, bool isGeneral)
+      : group(group), isGeneral(isGeneral),
+        builder(group.loops.back().loc, group.loops.back().loc.getContext()) {
     chooseSharedAxes();
     kernel = builder.create<dhk::KernelOp>("kernel", rowAxes.size());
+    owner = kernel;
     builder.setInsertionPointToStart(&kernel.getBodyRegion().emplaceBlock());
     shrinkPrivateBuffers(sharedBuffers);
     for (const Loop &loop : group.loops)
       buildLoop(loop);
   }
+
+  dhk::KernelOp getKernel() const { return kernel; }
 
   void launch(HostBuilder &host, KernelTable &kernels) {
     SmallVector<Value> buffers;
@@ -49,8 +58,8 @@ public:
     SmallVector<Value> sizes;
     for (const auto &[size, parameter] : sizeParameters)
       sizes.push_back(host.valueOf(size));
-    host.create<dhk::LaunchOp>(kernels.intern(kernel).getSymName(), buffers, mixed.dynamic,
-                               mixed.statics, sizes);
+    host.create<dhk::LaunchOp>(kernels.intern(std::move(owner)).getSymName(), buffers,
+                               mixed.dynamic, mixed.statics, sizes);
   }
 
 private:
@@ -106,15 +115,20 @@ private:
     }
   }
 
+  Value parameterFor(const SizeExpr &size) {
+    for (const auto &[known, parameter] : sizeParameters)
+      if (known == size)
+        return parameter;
+    Value parameter = kernel.getBody()->addArgument(builder.getIndexType(), kernel.getLoc());
+    sizeParameters.emplace_back(size, parameter);
+    return parameter;
+  }
+
   MixedSizes mixed(ArrayRef<SizeExpr> sizes) {
     return {sizes, [&](const SizeExpr &size) {
-              for (const auto &[known, parameter] : sizeParameters)
-                if (known == size)
-                  return parameter;
-              Value parameter =
-                  kernel.getBody()->addArgument(builder.getIndexType(), kernel.getLoc());
-              sizeParameters.emplace_back(size, parameter);
-              return parameter;
+              bool isPassed =
+                  !size.isStatic() || (isGeneral && std::abs(size.estimate()) > kSmallNumber);
+              return isPassed ? parameterFor(size) : Value();
             }};
   }
 
@@ -199,22 +213,27 @@ private:
 
   Value buildNode(const Expr &node, ValueRange operands, ArrayRef<unsigned> axes) {
     if (node.kind == Expr::Constant)
-      return builder.create<arith::ConstantOp>(cast<TypedAttr>(node.attribute));
+      return builder.create<arith::ConstantOp>(scalarConstantOf(cast<TypedAttr>(node.attribute)));
     if (node.kind == Expr::Apply)
-      return emitScalarFunction(builder, node.function, node.attribute, node.type, operands);
+      return emitScalarFunction(builder, node.function, node.attribute, node.operands.front()->type,
+                                node.type, operands);
     for (auto [target, value] : llvm::reverse(justStored))
       if (node.isDirectLoad() && *target == node.layout)
         return value;
     auto [buffer, layout] = address(node.layout, axes);
+    Type type = dhk::scalarTypeOf(node.type);
     if (node.kind == Expr::Index)
-      return builder.create<dhk::IndexOp>(node.type, layout.dynamic, layout.statics);
-    return builder.create<dhk::LoadOp>(node.type, buffer, layout.dynamic, layout.statics,
+      return builder.create<dhk::IndexOp>(type, layout.dynamic, layout.statics);
+    return builder.create<dhk::LoadOp>(type, buffer, layout.dynamic, layout.statics,
                                        operands.empty() ? Value() : operands.front());
   }
 
   const Group &group;
+  /// Whether static numbers are parameters too.
+  bool isGeneral;
   ImplicitLocOpBuilder builder;
   dhk::KernelOp kernel;
+  OwningOpRef<dhk::KernelOp> owner;
   /// How many of the loops' axes make up a row, and the innermost axis of each collapsed one.
   unsigned shared = 0;
   SmallVector<unsigned> rowAxes;
@@ -230,7 +249,7 @@ private:
 
 } // namespace
 
-dhk::KernelOp KernelTable::intern(dhk::KernelOp kernel) {
+static llvm::hash_code hashOf(dhk::KernelOp kernel) {
   llvm::hash_code hash = llvm::hash_value(kernel.getShared());
   kernel.getBodyRegion().walk([&](Operation *op) {
     hash = llvm::hash_combine(
@@ -238,22 +257,38 @@ dhk::KernelOp KernelTable::intern(dhk::KernelOp kernel) {
                                                 OperationEquivalence::ignoreHashValue,
                                                 OperationEquivalence::IgnoreLocations));
   });
-  SmallVector<dhk::KernelOp, 1> &similar = kernels[hash];
-  for (dhk::KernelOp other : similar) {
+  return hash;
+}
+
+dhk::KernelOp KernelTable::find(dhk::KernelOp kernel) {
+  for (dhk::KernelOp other : kernels[hashOf(kernel)])
     if (other.getShared() == kernel.getShared() &&
         OperationEquivalence::isRegionEquivalentTo(&other.getBodyRegion(), &kernel.getBodyRegion(),
-                                                   OperationEquivalence::IgnoreLocations)) {
-      kernel.erase();
+                                                   OperationEquivalence::IgnoreLocations))
       return other;
-    }
-  }
-  kernel.setSymName(("kernel" + Twine(count++)).str());
-  symbols.insert(kernel);
-  similar.push_back(kernel);
-  return kernel;
+  return nullptr;
+}
+
+dhk::KernelOp KernelTable::intern(OwningOpRef<dhk::KernelOp> kernel) {
+  if (dhk::KernelOp equal = find(*kernel))
+    return equal;
+  kernel->setSymName(("kernel" + Twine(count++)).str());
+  symbols.insert(*kernel);
+  kernels[hashOf(*kernel)].push_back(*kernel);
+  return kernel.release();
+}
+
+unsigned KernelTable::countSpecialCase(dhk::KernelOp general) {
+  return ++specialCases[hashOf(general)];
 }
 
 void dh::outline(const Group &group, const DenseSet<Value> &sharedBuffers, HostBuilder &host,
                  KernelTable &kernels) {
-  KernelBuilder(group, sharedBuffers).launch(host, kernels);
+  KernelBuilder special(group, sharedBuffers, /*isGeneral=*/false);
+  if (!kernels.find(special.getKernel())) {
+    KernelBuilder general(group, sharedBuffers, /*isGeneral=*/true);
+    if (kernels.countSpecialCase(general.getKernel()) > kMostSpecialCases)
+      return general.launch(host, kernels);
+  }
+  special.launch(host, kernels);
 }

@@ -13,12 +13,17 @@ class KernelTable {
 public:
   explicit KernelTable(Operation *module) : symbols(module) {}
 
-  /// Adds a kernel that is in no block, or destroys it and returns its equal.
-  dhk::KernelOp intern(dhk::KernelOp kernel);
+  /// The table's equal of a kernel, or null.
+  dhk::KernelOp find(dhk::KernelOp kernel);
+  /// Adds a kernel, or returns its equal.
+  dhk::KernelOp intern(OwningOpRef<dhk::KernelOp> kernel);
+  /// Counts one more kernel that is a special case of `general`, and returns how many there are.
+  unsigned countSpecialCase(dhk::KernelOp general);
 
 private:
   SymbolTable symbols;
   DenseMap<llvm::hash_code, SmallVector<dhk::KernelOp, 1>> kernels;
+  DenseMap<llvm::hash_code, unsigned> specialCases;
   unsigned count = 0;
 };
 

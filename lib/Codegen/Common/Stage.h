@@ -42,6 +42,10 @@ struct Loop {
 
   /// How many leading axes may run in any order.
   unsigned parallelRank() const { return ordered ? 0 : shape.size() - reduced; }
+  /// Whether its one store writes each result so far.
+  bool isRunning() const {
+    return stores.front().combiner && stores.front().target.strides.back() != 0;
+  }
   SmallVector<const Expr *> nodes() const;
   /// Loads, then stores. They live as long as the loop is unchanged.
   SmallVector<Access> accesses() const;
