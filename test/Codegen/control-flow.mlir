@@ -105,3 +105,29 @@ func.func @repeated_read(%a: !dh.array<100x100xf32>) {
   dh.write %3 to %top : tensor<50x100xf32>, !dh.array<50x100xf32>
   return
 }
+
+// -----
+
+// A loop's home keeps its memory, though a branch gives its contents to a result of another size.
+// CHECK-LABEL: func.func @home_is_kept()
+// CHECK: %[[HOME:.*]] = dhk.alloc
+// CHECK: scf.if
+// CHECK-NOT: dhk.swap {{.*}}%[[HOME]]
+// CHECK: } else {
+func.func @home_is_kept(%p: tensor<i1>, %x: tensor<?xi64>) -> tensor<?xi64> {
+  %n = arith.constant 9 : index
+  %0 = dh.for %n(%p, %x) : (tensor<i1>, tensor<?xi64>) -> tensor<?xi64> {
+  ^bb0(%q: tensor<i1>, %y: tensor<?xi64>):
+    %1 = dh.if %q(%y) : tensor<i1>, (tensor<?xi64>) -> tensor<?xi64> {
+    ^bb0(%z: tensor<?xi64>):
+      dh.yield %z : tensor<?xi64>
+    } else {
+    ^bb0(%z: tensor<?xi64>):
+      %2 = dh.iota [3] : tensor<3xi64>
+      dh.yield %2 : tensor<3xi64>
+    }
+    %3 = dh.neg %1 : tensor<?xi64>
+    dh.yield %3 : tensor<?xi64>
+  }
+  return %0 : tensor<?xi64>
+}

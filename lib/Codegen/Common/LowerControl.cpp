@@ -284,6 +284,10 @@ void Lowering::lowerIf(IfOp op) {
     }
     if (home.expr && home.shape == shape)
       continue;
+    // That input's buffer may be an outer op's home, so it must not be swapped for a smaller one.
+    if (home.expr)
+      for (Body &body : bodies)
+        body.owned.erase(bufferOf(home));
     home = {};
     if (op.getResult(index).use_empty())
       continue;
