@@ -85,6 +85,13 @@ def resident_bytes(field: str) -> int:
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
 
 
+def watch_memory() -> Callable[[], int]:
+    """Gives a function that says how far the resident bytes have risen, at most, since now."""
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
+    before = resident_bytes("VmRSS")
+    return lambda: resident_bytes("VmHWM") - before
+
+
 def seconds_per_call(call: Call) -> float:
     start = time.perf_counter()
     calls = 0
@@ -97,16 +104,14 @@ def seconds_per_call(call: Call) -> float:
 
 def main(engine: str, name: str, result_file: str) -> None:
     call = ENGINES[engine](find_workload(name))
-    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
-    before = resident_bytes("VmRSS")
+    peak = watch_memory()
     start = time.perf_counter()
     result = call()
     first_call = time.perf_counter() - start
     np.save(result_file, np.asarray(result))
     del result
     run = seconds_per_call(call)
-    memory = resident_bytes("VmHWM") - before
-    print(json.dumps({"run": run, "first_call": first_call, "memory": memory}))
+    print(json.dumps({"run": run, "first_call": first_call, "memory": peak()}))
 
 
 if __name__ == "__main__":

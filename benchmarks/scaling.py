@@ -1,0 +1,68 @@
+"""Measures what symbolic sizes, long Python loops and writes to large arguments cost."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from measure import bind, seconds_per_call, watch_memory
+from workloads import diffused, softmax, uniform
+
+import downhaul as dh
+
+
+def report_symbolic_sizes() -> None:
+    compiled = dh.jit(softmax)
+    before = dh.stats()["compiles"]
+    for step in range(50):
+        (x,) = uniform(np.float32, (10 + 7 * step, 20 + 13 * step))()
+        np.testing.assert_allclose(compiled(x), softmax(x), rtol=1e-5)
+    print(f"Softmax at 50 sizes: {dh.stats()['compiles'] - before} compiles")
+
+    for shape in [(256, 128), (333, 777), (2048, 1024)]:
+        arguments = uniform(np.float32, shape)()
+        static, symbolic = bind(dh.jit(softmax), arguments), bind(compiled, arguments)
+        static()
+        ratio = statistics.median(
+            seconds_per_call(symbolic) / seconds_per_call(static) for _ in range(3)
+        )
+        print(f"Softmax of {shape}: symbolic code takes {ratio:.2f}x the time of static code")
+
+
+def first_call(function: Callable[..., Any], argument: Any) -> tuple[float, float]:
+    """Its seconds, and its MiB beyond those that any compilation touches."""
+    dh.jit(softmax)(np.ones(100))
+    peak = watch_memory()
+    start = time.perf_counter()
+    dh.jit(function)(argument)
+    return time.perf_counter() - start, peak() / 2**20
+
+
+def unroll_stencil(steps: int) -> tuple[float, float]:
+    def heat(u: Any) -> None:
+        for _ in range(steps):
+            u[1:-1, 1:-1] = diffused(u)
+
+    return first_call(heat, np.ones((100, 100)))
+
+
+def write_one_row() -> tuple[float, float]:
+    def write(a: Any) -> None:
+        a[5] = a[4] + 1
+
+    return first_call(write, np.ones((2**14, 2**13)))
+
+
+def main() -> None:
+    report_symbolic_sizes()
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
+        for steps in (1000, 2000, 4000):
+            seconds, memory = fresh.apply(unroll_stencil, (steps,))
+            print(f"First call of {steps} stencil steps: {seconds:.2f} s, {memory:.0f} MiB")
+        print(f"Writing one row of a 1 GiB argument: {fresh.apply(write_one_row)[1]:.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()
