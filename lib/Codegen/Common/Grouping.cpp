@@ -15,6 +15,7 @@ constexpr int64_t kEnoughRows = 16;
 /// These keep kernels small, and so both quick to compile and likely to recur.
 constexpr size_t kMostLoops = 8;
 constexpr size_t kMostNodesInLoop = 200;
+constexpr size_t kMostNodesInKernel = 400;
 constexpr size_t kMostStoresInLoop = 8;
 constexpr size_t kMostCandidates = 4;
 
@@ -92,11 +93,18 @@ bool canMerge(const Loop &first, const Loop &second) {
   });
 }
 
+bool hasRoom(const Group &group, const Loop &loop) {
+  size_t nodes = loop.nodes().size();
+  for (const Loop &member : group.loops)
+    nodes += member.nodes().size();
+  return group.loops.size() < kMostLoops && nodes <= kMostNodesInKernel;
+}
+
 /// Adds a loop to a group if that is both right and worthwhile.
 bool tryToJoin(Group &group, Loop &loop, bool onlyToMerge) {
   Loop &last = group.loops.back();
   bool merges = canMerge(last, loop);
-  if (!merges && (onlyToMerge || group.loops.size() >= kMostLoops))
+  if (!merges && (onlyToMerge || !hasRoom(group, loop)))
     return false;
 
   unsigned shared = sharedAxes(group, loop);
