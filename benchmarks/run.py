@@ -17,6 +17,10 @@ from workloads import KERNELS, PROGRAMS, Workload, find_workload
 # By engine, then by quantity.
 Row = dict[str, dict[str, float]]
 
+# In a fresh process glibc hands each large temporary back to the system. That would charge peers
+# for page faults, which can triple their time, and which a long-lived process mostly escapes.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+
 
 def measure(workload: Workload, engine: str) -> dict[str, float]:
     """Runs a fresh process with empty caches, and refuses its figures if its result is wrong."""
@@ -26,7 +30,7 @@ def measure(workload: Workload, engine: str) -> dict[str, float]:
         caches = {"TORCHINDUCTOR_CACHE_DIR": folder, "DOWNHAUL_CACHE_DIR": folder}
         process = subprocess.run(
             [sys.executable, script, engine, workload.name, result],
-            env=os.environ | caches,
+            env=os.environ | caches | KEEP_MEMORY,
             capture_output=True,
             text=True,
         )
