@@ -30,7 +30,7 @@ def measure(workload: Workload, engine: str) -> dict[str, float]:
         caches = {"TORCHINDUCTOR_CACHE_DIR": folder, "DOWNHAUL_CACHE_DIR": folder}
         process = subprocess.run(
             [sys.executable, script, engine, workload.name, result],
-            env=os.environ | caches | KEEP_MEMORY,
+            env={**os.environ, **caches, **KEEP_MEMORY},
             capture_output=True,
             text=True,
         )
