@@ -56,9 +56,11 @@ void dhRaise(DhCall *call, const char *error, const char *message, const char *l
 int32_t dhUnwind(DhCall *call);
 
 /// Runs `tasks` tasks, on several threads if `work`, in rough cycles, repays waking them.
+/// Each thread has an equal share, which it may run in several calls and others may take from. No
+/// share is cut into pieces of fewer than `grain` tasks. A thread keeps its scratch between calls.
 /// Returns 0, or 1 after recording a MemoryError.
 int32_t dhParallelFor(DhCall *call, DhKernel kernel, const void *arguments, int64_t tasks,
-                      int64_t work, int64_t scratchBytes);
+                      int64_t work, int64_t scratchBytes, int64_t grain);
 int64_t dhThreadCount();
 void dhSetThreadCount(int64_t count);
 

@@ -58,7 +58,8 @@ private:
     Value status =
         callRuntime("dhParallelFor", emitter.getI32Type(),
                     {call, address, words, emitter.valueOf(launch.tasks),
-                     emitter.valueOf(launch.work), emitter.valueOf(launch.scratchBytes)});
+                     emitter.valueOf(launch.work), emitter.valueOf(launch.scratchBytes),
+                     emitter.valueOf(launch.grain)});
     // Only the allocation of scratch can fail.
     if (!launch.scratchBytes.is(0))
       requireSuccess(status);

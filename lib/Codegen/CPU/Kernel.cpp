@@ -93,7 +93,7 @@ void dh::cpu::buildKernel(const KernelPlan &plan, LLVM::LLVMFuncOp function) {
 Launch dh::cpu::prepareKernelLaunch(Emitter &host, const KernelPlan &plan, ValueRange buffers,
                                     ArrayRef<Int> sizes) {
   dhk::KernelOp kernel = plan.kernel;
-  Launch launch{buffers, 1, 0, 0};
+  Launch launch{buffers, 1, 0, 0, plan.grain};
   Bindings bindings;
   for (Int size : sizes) {
     bindings.sizes[kernel.getBody()->getArgument(launch.words.size())] = size;

@@ -13,6 +13,7 @@ struct Launch {
   /// Pointers and integers, one word each.
   Values words;
   Int tasks, work, scratchBytes;
+  Int grain = 1;
 };
 
 void buildKernel(const KernelPlan &plan, LLVM::LLVMFuncOp function);

@@ -45,6 +45,8 @@ struct KernelPlan {
   int64_t granule = 1;
   /// The most rows that one loop takes before the next does; 0 for no limit.
   int64_t block = 0;
+  /// The fewest tasks that are worth a call.
+  int64_t grain = 1;
 };
 
 KernelPlan planKernel(dhk::KernelOp kernel, const Machine &machine);
