@@ -31,9 +31,9 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 
 add_subdirectory(include/downhaul)
 add_subdirectory(lib)
-add_subdirectory(tools/downhaul-opt)
+add_subdirectory(tools)
 if(NOT SKBUILD)
   add_subdirectory(test)
   add_tidy_target(DownhaulCompiler DownhaulRuntime DownhaulLibrary _native downhaul-opt
-                  CudaSimulator)
+                  downhaul-lsp-server CudaSimulator)
 endif()
