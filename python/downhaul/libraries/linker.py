@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from downhaul.errors import Error
+from downhaul.libraries import elf
 from downhaul.libraries.captured import ALIGNMENT, Captured
 from downhaul.libraries.header import GUARD_PREFIX
 from downhaul.libraries.loader import SIGNATURE_SECTION
@@ -20,7 +21,8 @@ _EXPORTS = {
     "threads": "dhLibraryThreads",
     "signature": "dhLibrarySignature",
 }
-# Code reaches only 2 GB from itself, so that the data, of any size, comes last.
+# Code reaches only 2 GB from itself, so that the data, of any size, comes last. The linker would
+# hold all of it in memory, and gets only a placeholder.
 _LAYOUT = f"""SECTIONS {{
   .downhaul.plan : ALIGN(8) {{ dhLibraryPlan = .; KEEP(plan(*)) }}
   {SIGNATURE_SECTION} : {{ dhLibrarySignatureText = .; KEEP(signature(*)) }}
@@ -63,6 +65,8 @@ def link(library: Path, prefix: str, contents: Contents, header: str) -> None:
         )
         if process.returncode != 0:
             raise Error(f"cannot link {library}:\n{process.stderr.decode(errors='replace')}")
+        with (folder / "library").open("r+b") as file:
+            elf.refill_last_section(file, contents.captured.write)
         (folder / "header").write_text(header)
         os.replace(folder / "header", header_path)
         os.replace(folder / "library", library)
@@ -77,12 +81,10 @@ def _prepare(folder: Path, prefix: str, contents: Contents) -> list[str | Path]:
         "layout": _LAYOUT,
         "exports": f"{{ global: {exports}local: *; }};",
     }
-    for name, data in (*objects.items(), ("plan", contents.plan)):
+    for name, data in (*objects.items(), ("plan", contents.plan), ("data", bytes(ALIGNMENT))):
         (folder / name).write_bytes(data)
     for name, text in texts.items():
         (folder / name).write_text(text)
-    with (folder / "data").open("wb") as file:
-        contents.captured.write(file)
     return [
         Path(sys.base_prefix, "bin", "ld.lld"),
         *_OPTIONS,
