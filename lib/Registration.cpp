@@ -3,6 +3,7 @@
 #include "downhaul/Codegen/Common/ExpandMath.h"
 #include "downhaul/Codegen/KernelOps.h"
 #include "downhaul/Codegen/Passes.h"
+#include "downhaul/Dialect/Bytecode.h"
 #include "downhaul/Dialect/Dialect.h"
 #include "downhaul/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,6 +24,7 @@ void mlir::dh::registerDialects(DialectRegistry &registry) {
   registry.insert<DhDialect, dhk::DhkDialect, arith::ArithDialect, cf::ControlFlowDialect,
                   func::FuncDialect, gpu::GPUDialect, LLVM::LLVMDialect, math::MathDialect,
                   NVVM::NVVMDialect, scf::SCFDialect, vector::VectorDialect>();
+  registerBytecodeVersioning(registry);
   registerBuiltinDialectTranslation(registry);
   registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);

@@ -1,6 +1,7 @@
 #define DOWNHAUL_DEFINES_NUMPY_API
 #include "Entry.h"
 
+#include "downhaul/Dialect/Bytecode.h"
 #include "downhaul/Registration.h"
 
 #include "mlir-c/Bindings/Python/Interop.h"
@@ -65,6 +66,10 @@ NB_MODULE(_native, module) {
              [](nb::handle operation) { return describe(toOperation(operation)->getLoc()); });
   module.def("value_line", [](nb::handle value) {
     return describe(unwrap(mlirPythonCapsuleToValue(capsuleOf(value).ptr())).getLoc());
+  });
+  module.def("to_bytecode", [](nb::handle operation) {
+    std::string bytes = mlir::dh::toPortableBytecode(toOperation(operation));
+    return nb::bytes(bytes.data(), bytes.size());
   });
   nb::class_<Code>(module, "Code")
       .def_prop_ro("cpu_features", [](const Code &code) { return code.loaded->cpuFeatures; })

@@ -1,5 +1,6 @@
 target_sources(DownhaulCompiler PRIVATE
   ArrayOps.cpp
+  Bytecode.cpp
   ControlOps.cpp
   CreationOps.cpp
   Dialect.cpp
