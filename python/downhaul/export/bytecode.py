@@ -1,0 +1,55 @@
+"""A program's graph as MLIR bytecode."""
+
+from mlir import ir
+
+from downhaul import _native
+from downhaul.errors import FormatError, UnsupportedError
+from downhaul.runtime import compiler
+from downhaul.tracing.builder import context
+
+MAGIC = b"ML\xefR"
+
+# Later stages have ops that call any function and touch any address. No file may bring those.
+_DIALECTS = ("dh.", "arith.")
+_STRUCTURE = ("builtin.module", "func.func", "func.return")
+
+
+def serialize(module: ir.Operation) -> bytes:
+    with compiler.lock:
+        if name := _foreign_op(module):
+            raise UnsupportedError(f"a graph with {name} cannot be saved")
+        return _native.to_bytecode(module)
+
+
+def parse(data: bytes) -> ir.Module:
+    """The verified module, upgraded to today's dialect.
+
+    MLIR's reader may crash on damaged bytecode, so a caller first compares a checksum.
+    """
+    if not data.startswith(MAGIC):
+        raise FormatError("the graph is not MLIR bytecode")
+    with compiler.lock:
+        try:
+            module = ir.Module.parse(data, context())
+        except ir.MLIRError as error:
+            causes = (each.message for each in error.error_diagnostics)
+            raise FormatError(f"the graph cannot be read: {next(causes, error)}") from None
+        if name := _foreign_op(module.operation):
+            raise FormatError(f"the graph holds {name}, which no saved program may")
+    return module
+
+
+def op_names(module: ir.Operation) -> set[str]:
+    names = set()
+
+    def note(op: ir.Operation) -> ir.WalkResult:
+        names.add(op.name)
+        return ir.WalkResult.ADVANCE
+
+    module.walk(note)
+    return names
+
+
+def _foreign_op(module: ir.Operation) -> str | None:
+    names = op_names(module).difference(_STRUCTURE)
+    return min((name for name in names if not name.startswith(_DIALECTS)), default=None)
