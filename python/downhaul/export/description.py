@@ -103,6 +103,9 @@ class Parameter(NamedTuple):
     # What the function was traced with, which is the default if the example did not pass it.
     nest: Nest
     is_optional: bool = False
+    # How the example passed it, if not by position.
+    is_keyword: bool = False
+    is_omitted: bool = False
 
 
 class Input(NamedTuple):

@@ -39,6 +39,8 @@ class Symbols:
         self._values: dict[Any, Any] = {}
         self._of_factors: dict[Symbol, Any] = {}
         self._sizes: dict[Any, Size] = {}
+        # What a size is guarded to be at least, where PyTorch takes it to be at least 2.
+        self.least_size = 2
         self._guard_count = 0
         self._checked: set[Any] = set()
 
@@ -109,6 +111,11 @@ class Symbols:
                 for each in assertions:
                     self._check(each)
 
+    def guard(self, expression: Any) -> None:
+        """Guards the outcome of a comparison, even if PyTorch takes it for granted."""
+        if self._values.keys() >= expression.free_symbols:
+            evaluate(expression, self._as_number)
+
     def _check(self, assertion: Any) -> None:
         if id(assertion) in self._checked or assertion.expr.free_symbols - self._values.keys():
             return
@@ -128,8 +135,9 @@ class Symbols:
                 self._values[made.node.expr] = size
                 self.environment.constrain_symbol_range(made.node.expr, 0, 2**62)
             else:
-                is_size = factor.is_size and size > 1
-                made = self._backed(size, factor.number.source.value, is_size)
+                hint = factor.number.source.value
+                is_size = factor.is_size and size >= (self.least_size if hint > 1 else 2)
+                made = self._backed(size, hint, is_size)
             self._of_factors[factor] = made
         return self._of_factors[factor]
 

@@ -57,8 +57,18 @@ def _alias(call: Viewing, x: Array) -> Array:
 
 
 @view(aten.view.default, aten._unsafe_view.default, aten._reshape_alias.default)
-@view(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims, aten.unsqueeze.default)
+@view(aten.unsqueeze.default)
 def _reshape(call: Viewing, x: Array, *_: Any) -> Array:
+    return _reshaped(call, x, call.shape)
+
+
+@view(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims)
+def _squeeze(call: Viewing, x: Array, axes: int | Sequence[int] | None = None) -> Array:
+    if call.symbols.least_size < 2 and x.ndim:
+        for axis in range(x.ndim) if axes is None else [axes] if isinstance(axes, int) else axes:
+            if not depends_on_data(x.shape[axis]):
+                # Guards that the axis stays or goes in every call.
+                operator.eq(x.shape[axis], 1)
     return _reshaped(call, x, call.shape)
 
 

@@ -91,7 +91,9 @@ def broadcast_strides(shape: Shape, strides: Strides, rank: int) -> Strides:
     return (0,) * (rank - len(shape)) + tuple(kept)
 
 
-def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
+def reshaped_strides(
+    shape: Shape, strides: Strides, new_shape: Shape, guards: bool = True
+) -> Strides | None:
     """Strides that give the same elements another shape, or None if that takes a copy."""
     if same_shape(new_shape, shape):
         return strides
@@ -99,7 +101,7 @@ def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Stride
         return dense_strides(new_shape)
     result = _split_runs(shape, strides, new_shape, same, exact_quotient)
     sizes = shape + strides + new_shape
-    if result is not None or is_static(sizes) or depends_on_data(*sizes):
+    if result is not None or not guards or is_static(sizes) or depends_on_data(*sizes):
         return result
     if element_count(shape) <= 1:
         return dense_strides(new_shape)

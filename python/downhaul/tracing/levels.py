@@ -60,6 +60,7 @@ def _with_outermost() -> list[Frame]:
 
 def differentiating() -> list[Frame]:
     """The levels that will differentiate what is traced now."""
+    current_trace().derivative_questions += 1
     found: list[Frame] = []
     for frame in _with_outermost():
         found += [frame] if frame.level.kind in _DIFFERENTIATING else []

@@ -17,6 +17,7 @@ from downhaul.tracing.sizes import (
     Size,
     element_count,
     is_empty,
+    is_static,
     real_dtype,
     same_shape,
 )
@@ -225,6 +226,10 @@ class Array:
             result.runtime_offsets = inherited + array.runtime_offsets
         return result
 
+    def views(self) -> list[tuple[Array, View | None]]:
+        """The steps from its whole storage to it, each with the array that it gives."""
+        return [(array, view) for array, _, view in self._views_since(lambda a: a._source is None)]
+
     def with_access(self, writeable: bool) -> Array:
         result = self._view(None, self.strides)
         result.writeable = writeable
@@ -244,10 +249,20 @@ class Array:
         """A view if the strides allow one, and otherwise a row-major copy."""
         if same_shape(shape, self.shape):
             return self
-        strides = layout.reshaped_strides(self.shape, self.strides, shape)
-        if strides is None:
-            return Array.holding(primitives.reshape(self.read(), shape))
-        return self._view(views.reshape(shape), strides)
+        defers = current_trace().defers_layout_guards
+        strides = layout.reshaped_strides(self.shape, self.strides, shape, guards=not defers)
+        if strides is not None:
+            return self._view(views.reshape(shape), strides)
+        copy = Array.holding(primitives.reshape(self.read(), shape))
+
+        def guard(_: Array, is_write: bool) -> None:
+            if is_write and layout.reshaped_strides(self.shape, self.strides, shape) is not None:
+                raise UnsupportedError("cannot write to a reshape that copies at only some sizes")
+
+        if defers and not is_static(self.shape + shape):
+            self.storage.watchers += (guard,)
+            copy.storage.watchers += (guard,)
+        return copy
 
     def reshaped_view(self, shape: Shape, strides: Strides) -> Array:
         """A view that is known to exist, with these strides."""

@@ -79,6 +79,10 @@ class Trace:
         self.builder = self.root
         self.has_loops = False
         self.has_functionalize = False
+        # Whether a reshape that copies at large sizes guards that only once a write would show it.
+        self.defers_layout_guards = False
+        # How often the ops have depended on whether they will be differentiated.
+        self.derivative_questions = 0
         # The whole `storage.Array` that each `!dh.array` is, but for views.
         self.memories: dict[Value, Any] = {}
         # Whether a differentiated argument is kept in step with its aliases at each write, and

@@ -39,6 +39,7 @@ class View(NamedTuple):
     attributes: dict[str, ir.Attribute]
     location: ir.Location
     operands: Sequence[Value] = ()
+    starts: Sequence[Start] = ()
 
     def of_tensor(self, source: Tensor) -> Tensor:
         if self.name in _PARTS:
@@ -87,7 +88,7 @@ def sliced(starts: Sequence[Start], shape: Shape, steps: Sequence[int]) -> View:
         "steps": integers_attribute(tuple(steps)),
         "operandSegmentSizes": parsed_attribute(f"array<i32: 1, {len(offsets)}, {len(operands)}>"),
     }
-    return View("dh.slice", shape, attributes, user_location(), offsets + operands)
+    return View("dh.slice", shape, attributes, user_location(), offsets + operands, starts)
 
 
 def diagonal(source: Shape) -> View:

@@ -47,6 +47,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             break
     if libraries.is_user_function(function) or issubclass(type(function), Opaque | Wrapper):
         return function(*args, **kwargs)
+    if interceptor := scope.intercepted.get(id(function)):
+        return interceptor(*args, **kwargs)
     if implementation := scope.front_end.implementation(scope, function, args):
         return implementation(*args, **kwargs)
     if handler := _HANDLERS.get(id(function)):

@@ -21,7 +21,7 @@ from collections.abc import (
 from typing import TYPE_CHECKING, Any
 
 from downhaul._native import MISSING
-from downhaul.errors import UnsupportedError
+from downhaul.errors import UnsupportedError, user_frame
 from downhaul.tracing.capture import bodies
 from downhaul.tracing.capture.program import Source
 
@@ -37,6 +37,8 @@ class Container:
         self._scope = scope
         self._source = source
         self._base: Any = base
+        # The name of what was last changed, and the user's file, line and function that did it.
+        self.last_change: tuple[str, str, int, str] | None = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -58,6 +60,9 @@ class Container:
     def _check_change(self, what: str = "") -> None:
         if self._scope.outside is not None:
             raise bodies.refusal(f"change {what or self._source.name}")
+        frame = user_frame()
+        line = frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name
+        self.last_change = what or self._source.name, *line
         kind = type(self._source.value)
         for name in ("__setitem__", "__delitem__"):
             if getattr(kind, name) is not getattr(self._base, name):
@@ -207,6 +212,15 @@ class CapturedDict(Container, MutableMapping[Any, Any]):
             yield base.pop, self, key, None
         for key, value in self._stored.items():
             yield base.__setitem__, self, key, value
+
+    def original(self, key: Any) -> Any:
+        """What the real dict has under a key, or `MISSING`."""
+        return self._scope.capture(self._item(key))
+
+    def forget_store(self, key: Any, value: Any) -> None:
+        """Takes `value` for what the real dict has."""
+        self._items[key] = value
+        del self._stored[key]
 
     def _item(self, key: Any) -> Source:
         value = dict.get(self._source.value, key, MISSING)

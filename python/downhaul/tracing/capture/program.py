@@ -77,6 +77,8 @@ class Phase:
     def __init__(self) -> None:
         self._steps: list[tuple[Source | str, StepKind, Sequence[Source], Any]] = []
         self._loaded: dict[Hashable, Source] = {}
+        # Is told of each step, with its condition in place of a source if it is a guard.
+        self.listener: Callable[[Source | str, StepKind, Sequence[Source], Any], None] | None = None
 
     def load(
         self, source: Source, kind: StepKind, operands: Sequence[Source], constant: Any
@@ -117,6 +119,8 @@ class Phase:
                 f"than {MAX_STEPS:,} steps to check them"
             )
         self._steps.append((target, kind, operands, constant))
+        if self.listener:
+            self.listener(target, kind, operands, constant)
 
 
 class Guards(Phase):

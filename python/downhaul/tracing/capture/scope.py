@@ -85,6 +85,8 @@ class Scope:
         self.swallowed: Exception | None = None
         # While the body of a loop or branch is traced, the trace's own older objects, by id.
         self.outside: dict[int, Any] | None = None
+        # What is called in place of some of the user's objects, by their ids.
+        self.intercepted: dict[int, Callable[..., Any]] = {}
         self._stand_ins: dict[int, tuple[Source, Any]] = {}
         self._sources: dict[int, tuple[Source, Any]] = {}
         self._numbers: dict[Source, Number] = {}
