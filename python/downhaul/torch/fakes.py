@@ -198,9 +198,12 @@ class Fakes:
         levels.batches_of_draw(name)
         for frame in levels.frames():
             frame.draws = True
+        self.use_random_state()
+        return primitives.random_bits(shape)
+
+    def use_random_state(self) -> None:
         self._random_state = self._random_state or self.scope.prologue.call(tensors.random_state)
         self.scope.inputs.draw_from(self._random_state)
-        return primitives.random_bits(shape)
 
     def _attach(self, tensor: torch.Tensor, binding: Binding) -> None:
         tensor._downhaul = binding
