@@ -4,15 +4,33 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from workloads import HEAT_STEPS, Function, Workload, diffused, heat, heat_without_writes, uniform
+from workloads import (
+    GRIDS,
+    HEAT_STEPS,
+    Function,
+    Sizes,
+    Workload,
+    diffused,
+    heat,
+    heat_without_writes,
+    label,
+    uniform,
+    uniform_sizes,
+)
 
 WEIGHTS = (0, 1, 2, 3)
 
 
-def network_arguments() -> list[Any]:
-    """A 1000-100-10 network, and a batch of 50 with one-hot labels."""
-    w1, b1, w2, b2, x = uniform(np.float32, (1000, 100), (100,), (100, 10), (10,), (50, 1000))()
-    return [w1 / 20, b1, w2 / 6, b2, x, np.eye(10, dtype=np.float32)[np.arange(50) % 10]]
+def network_arguments(batch: int, inputs: int, hidden: int, classes: int) -> list[Any]:
+    """The weights of two layers, and a batch with one-hot labels."""
+    shapes = (inputs, hidden), (hidden,), (hidden, classes), (classes,), (batch, inputs)
+    w1, b1, w2, b2, x = uniform(np.float32, *shapes)()
+    labels = np.eye(classes, dtype=np.float32)[np.arange(batch) % classes]
+    return [w1 / 20, b1, w2 / 6, b2, x, labels]
+
+
+def networks(*sizes: tuple[int, int, int, int]) -> Sizes:
+    return {label(size): partial(network_arguments, *size) for size in sizes}
 
 
 def log_softmax(z: Any) -> Any:
@@ -94,7 +112,7 @@ NETWORK = network_loss(relu, log_softmax)
 DERIVATIVES = [
     Workload(
         "network gradient",
-        network_arguments,
+        networks((50, 1000, 100, 10), (64, 4096, 2048, 10), (37, 781, 131, 7)),
         network_gradient,
         lambda torch: torch.func.grad(torch_network(torch), WEIGHTS),
         lambda jax: jax.grad(jax_network(jax), WEIGHTS),
@@ -103,7 +121,7 @@ DERIVATIVES = [
     ),
     Workload(
         "per-sample gradients",
-        network_arguments,
+        networks((50, 1000, 100, 10), (128, 1024, 256, 10), (13, 197, 67, 7)),
         per_sample_gradients,
         lambda torch: per_sample(torch.func, torch_network(torch)),
         lambda jax: per_sample(jax, jax_network(jax)),
@@ -111,7 +129,9 @@ DERIVATIVES = [
     ),
     Workload(
         "Hessian",
-        uniform(np.float64, (256,), (2000, 256)),
+        uniform_sizes(
+            np.float64, lambda m, n: [(n,), (m, n)], (2000, 256), (32768, 256), (1001, 67)
+        ),
         logistic_hessian,
         lambda torch: torch.func.hessian(partial(logistic_loss, torch)),
         lambda jax: jax.hessian(partial(logistic_loss, jax.numpy)),
@@ -119,7 +139,7 @@ DERIVATIVES = [
     ),
     Workload(
         "heat gradient",
-        uniform(np.float64, (1024, 1024)),
+        GRIDS,
         heat_gradient,
         lambda torch: torch.func.grad(partial(torch_heat_energy, torch)),
         lambda jax: jax.grad(lambda u: (heat_without_writes(u) ** 2).sum()),

@@ -1,85 +1,27 @@
-"""Measures one workload on one engine, and prints JSON. `run.py` gives each its own process.
+"""The process of one engine, which does as `workers.py` asks over a socket.
 
-Usage: measure.py ENGINE WORKLOAD RESULT_FILE
+Usage: measure.py ENGINE DESCRIPTOR
 """
 
-import json
-import statistics
+import gc
+import os
 import sys
 import time
 import timeit
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from models import MODEL_ENGINES, MODELS, Call
-from workloads import Workload, find_workload
+from engines import ENGINES, Call
+from models import MODEL_ENGINES, Model
+from sections import find_workload
 
-WARM_UP_SECONDS = 0.3
-SAMPLE_SECONDS = 0.05
-SAMPLES = 21
-
-
-def bind(function: Callable[..., Any], arguments: list[Any]) -> Call:
-    return lambda: function(*arguments)
-
-
-def with_numpy(workload: Workload) -> Call:
-    return bind(workload.numpy, workload.arguments())
-
-
-def with_downhaul(workload: Workload) -> Call:
-    import downhaul as dh
-
-    function = workload.downhaul(dh) if workload.downhaul else workload.numpy
-    return bind(dh.jit(function), workload.arguments())
-
-
-def with_torch(workload: Workload, compiled: bool = False) -> Call:
-    import torch
-
-    assert workload.torch
-    torch.set_grad_enabled(False)
-    function = workload.torch(torch)
-    arguments = [torch.tensor(array) for array in workload.arguments()]
-    return bind(torch.compile(function) if compiled else function, arguments)
-
-
-def check_inductor() -> None:
-    from torch._inductor.cpu_vec_isa import pick_vec_isa
-
-    if not pick_vec_isa():
-        sys.exit("Inductor cannot vectorise with this C++ compiler, so it would be no fair peer")
-
-
-def with_jax(workload: Workload) -> Call:
-    import jax
-
-    assert workload.jax
-    jax.config.update("jax_enable_x64", workload.arguments()[0].dtype == np.float64)
-    function = jax.jit(workload.jax(jax), donate_argnums=(0,) if workload.in_place else ())
-    arguments = jax.block_until_ready([jax.numpy.array(array) for array in workload.arguments()])
-
-    def call() -> Any:
-        result = function(*arguments)
-        for array in result if type(result) is tuple else (result,):
-            array.block_until_ready()
-        if workload.in_place:
-            arguments[0] = result
-        return result
-
-    return call
-
-
-ENGINES: dict[str, Callable[[Workload], Call]] = {
-    "downhaul": with_downhaul,
-    "numpy": with_numpy,
-    "torch": with_torch,
-    "inductor": partial(with_torch, compiled=True),
-    "jax": with_jax,
-}
+SAMPLE_SECONDS = 0.02
+# A longer call gains nothing from the one before it.
+COLD_SECONDS = 0.05
 
 
 def resident_bytes(field: str) -> int:
@@ -94,38 +36,70 @@ def watch_memory() -> Callable[[], int]:
     return lambda: resident_bytes("VmHWM") - before
 
 
-def seconds_per_call(call: Call) -> float:
-    start = time.perf_counter()
-    calls = 0
-    while (elapsed := time.perf_counter() - start) < WARM_UP_SECONDS:
-        call()
-        calls += 1
-    number = max(1, round(SAMPLE_SECONDS * calls / elapsed))
-    return statistics.median(timeit.repeat(call, number=number, repeat=SAMPLES)) / number
+class Sampler:
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.number = 1
+        self.is_short = False
+
+    def sample(self) -> float:
+        """The seconds of one call. Short ones first refill the caches, and wake their threads."""
+        if self.is_short:
+            timeit.timeit(self.call, number=1 + self.number // 4)
+        while (seconds := timeit.timeit(self.call, number=self.number)) < SAMPLE_SECONDS / 2:
+            self.number = round(self.number * SAMPLE_SECONDS / seconds)
+        self.is_short = seconds / self.number < COLD_SECONDS
+        return seconds / self.number
 
 
-def as_one_array(result: Any) -> Any:
-    if type(result) is tuple:
-        return np.concatenate([np.asarray(each).ravel() for each in result])
-    return np.asarray(result)
+class Server:
+    def __init__(self, engine: str) -> None:
+        self.engine = engine
+
+    def load(self, section: str, name: str, size: str) -> None:
+        self.sampler = Sampler(lambda: None)
+        self.result: Any = None
+        gc.collect()
+        workload = find_workload(section, name)
+        if isinstance(workload, Model):
+            self.sampler = Sampler(MODEL_ENGINES[self.engine](workload, size))
+        else:
+            self.sampler = Sampler(ENGINES[self.engine](workload, size))
+
+    def set_cores(self, cores: list[int]) -> None:
+        """For the engines of models. The others learn their cores when they start."""
+        sys.modules["torch"].set_num_threads(len(cores))
+        if self.engine == "downhaul":
+            sys.modules["downhaul"].set_num_threads(len(cores))
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cores)
+        self.sampler = Sampler(self.sampler.call)
+
+    def call(self) -> float:
+        self.peak = watch_memory()
+        start = time.perf_counter()
+        self.result = self.sampler.call()
+        return time.perf_counter() - start
+
+    def take_result(self) -> list[Any]:
+        result, self.result = self.result, None
+        return [*map(np.asarray, result if type(result) is tuple else [result])]
+
+    def sample(self) -> float:
+        return self.sampler.sample()
+
+    def memory(self) -> int:
+        """Since just before `call`."""
+        return self.peak()
 
 
-def main(engine: str, name: str, result_file: str) -> None:
-    if engine == "inductor":
-        check_inductor()
-    if name in MODELS:
-        call = MODEL_ENGINES[engine](MODELS[name])
-    else:
-        call = ENGINES[engine](find_workload(name))
-    peak = watch_memory()
-    start = time.perf_counter()
-    result = call()
-    first_call = time.perf_counter() - start
-    np.save(result_file, as_one_array(result))
-    del result
-    run = seconds_per_call(call)
-    print(json.dumps({"run": run, "first_call": first_call, "memory": peak()}))
+def serve(engine: str, descriptor: str) -> None:
+    server, connection = Server(engine), Connection(int(descriptor))
+    while True:
+        method, arguments = connection.recv()
+        connection.send(getattr(server, method)(*arguments))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    serve(*sys.argv[1:])

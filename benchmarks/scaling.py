@@ -4,10 +4,11 @@ import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from measure import bind, seconds_per_call, watch_memory
+from measure import Sampler, watch_memory
 from workloads import diffused, softmax, uniform
 
 import downhaul as dh
@@ -23,11 +24,8 @@ def report_symbolic_sizes() -> None:
 
     for shape in [(256, 128), (333, 777), (2048, 1024)]:
         arguments = uniform(np.float32, shape)()
-        static, symbolic = bind(dh.jit(softmax), arguments), bind(compiled, arguments)
-        static()
-        ratio = statistics.median(
-            seconds_per_call(symbolic) / seconds_per_call(static) for _ in range(3)
-        )
+        static, symbolic = (Sampler(partial(f, *arguments)) for f in (dh.jit(softmax), compiled))
+        ratio = statistics.median(symbolic.sample() / static.sample() for _ in range(21))
         print(f"Softmax of {shape}: symbolic code takes {ratio:.2f}x the time of static code")
 
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from workloads import HEAT_STEPS, KERNELS, Workload, uniform
+from workloads import HEAT_STEPS, KERNELS, Workload
 
 from gpu.cases import Array, epsilon, stored_dtype, widen
 
 _WORKLOADS = {workload.name: workload for workload in KERNELS}
-_WORKLOADS["copy"] = Workload("copy", uniform(np.float32), np.copy, lambda torch: torch.clone)
+_WORKLOADS["copy"] = Workload("copy", {}, np.copy, lambda torch: torch.clone)
 # For bfloat16, NumPy's `@` gives float32, where `dot` gives what PyTorch does.
-_WORKLOADS["dot"] = Workload("dot", uniform(np.float32), np.dot, lambda torch: torch.matmul)
+_WORKLOADS["dot"] = Workload("dot", {}, np.dot, lambda torch: torch.matmul)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ def advance(u: Any, v: Any, p: Any, h: float, dt: float, viscosity: float) -> An
 def arguments(size: int = 201) -> list[Any]:
     u, v, p = (np.zeros((size, size)) for _ in range(3))
     u[-10:, 1:-1] = np.linspace(0, 1, 10)[:, None]
-    return [u, v, p, 2 / (size - 1), 1e-4, 0.1]
+    h = 2 / (size - 1)
+    return [u, v, p, h, h * h, 0.1]
 
 
 if __name__ == "__main__":

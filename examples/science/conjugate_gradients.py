@@ -29,8 +29,8 @@ def solve(b: Any) -> Any:
     return x
 
 
-def arguments() -> list[Any]:
-    return [np.random.default_rng(0).normal(size=(400, 400))]
+def arguments(size: int = 400) -> list[Any]:
+    return [np.random.default_rng(0).normal(size=(size, size))]
 
 
 if __name__ == "__main__":

@@ -17,10 +17,10 @@ def kmeans(points: Any, centres: Any) -> Any:
     return centres
 
 
-def arguments() -> list[Any]:
+def arguments(count: int = 20_000) -> list[Any]:
     generator = np.random.default_rng(0)
     blobs = generator.uniform(-4, 4, (8, 16))
-    points = blobs[generator.integers(8, size=20_000)] + generator.normal(size=(20_000, 16))
+    points = blobs[generator.integers(8, size=count)] + generator.normal(size=(count, 16))
     return [points, points[:8].copy()]
 
 

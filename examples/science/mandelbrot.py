@@ -20,8 +20,8 @@ def escape_times(x: Any, y: Any) -> Any:
     return steps
 
 
-def arguments() -> list[Any]:
-    return [np.linspace(-2.1, 0.7, 600), np.linspace(-1.2, 1.2, 500)]
+def arguments(width: int = 600) -> list[Any]:
+    return [np.linspace(-2.1, 0.7, width), np.linspace(-1.2, 1.2, width * 5 // 6)]
 
 
 if __name__ == "__main__":

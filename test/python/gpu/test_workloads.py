@@ -34,11 +34,11 @@ def assert_assembles_without_spills(graph):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [each.name for each in workloads.KERNELS + derivatives.DERIVATIVES] + [*workloads.PROGRAMS],
+    "workload",
+    workloads.KERNELS + derivatives.DERIVATIVES + workloads.programs(),
+    ids=lambda workload: workload.name,
 )
-def test_benchmark(name):
-    workload = workloads.find_workload(name)
+def test_benchmark(workload):
     function = workload.downhaul(dh) if workload.downhaul else workload.numpy
     assert_assembles_without_spills(dh.trace(function, *workload.arguments()))
 
