@@ -1,5 +1,6 @@
 """Downhaul's exceptions, and how any exception comes to name the user's line."""
 
+import builtins
 import linecache
 import os
 import re
@@ -48,6 +49,9 @@ class FormatError(Error):
 
     __module__ = "downhaul"
 
+
+# What compiled code can raise, by name. A front end may add its own.
+ERRORS = vars(builtins) | {"DeviceError": DeviceError, "LinAlgError": np.linalg.LinAlgError}
 
 _LIBRARY_FOLDERS = [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)]
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
@@ -113,9 +117,15 @@ def locate[E: BaseException](error: E) -> E:
     """
     if getattr(error, "_downhaul_located", False):
         return error
-    vars(error)["_downhaul_located"] = True
     code, line = _user_line(error)
-    place = describe_line(code.co_filename, line, code.co_name)
+    return locate_at(error, code.co_filename, line, code.co_name)
+
+
+def locate_at[E: BaseException](
+    error: E, filename: str, line: int, function: str | None = None
+) -> E:
+    vars(error)["_downhaul_located"] = True
+    place = describe_line(filename, line, function)
     if isinstance(error, np.exceptions.AxisError):
         error.__init__(f"{error}{place}")  # type: ignore[misc]
     elif type(error).__str__ is BaseException.__str__ and len(error.args) == 1:

@@ -12,7 +12,7 @@ import numpy as np
 
 from downhaul.errors import TraceError, UnsupportedError, locate
 from downhaul.numpy import folding, registry
-from downhaul.tracing import layout
+from downhaul.tracing import layout, messages
 from downhaul.tracing.sizes import DType, Shape, Size, describe, element_count, simplified_shape
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor
@@ -165,10 +165,16 @@ class Traced(folding.Derived):
         return self.__copy__()
 
     def __repr__(self) -> str:
-        return f"traced {describe(self.dtype, self.shape)}"
+        return messages.text_of(self, self._type_text(), "r")
+
+    def __str__(self) -> str:
+        return messages.text_of(self, self._type_text(), "s")
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        return messages.text_of(self, self._type_text(), "", specification)
+
+    def _type_text(self) -> str:
+        return f"traced {describe(self.dtype, self.shape)}"
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise locate(
@@ -278,6 +284,14 @@ class TracedNumber(TracedScalar):
 
     def as_tensor(self) -> Tensor:
         return self._tensor
+
+
+def _shown(value: Traced) -> messages.Shown:
+    forms = {TracedArray: "array", TracedScalar: "scalar", TracedNumber: "number"}
+    return messages.Shown(value._as_array().read(), forms[type(value)])
+
+
+messages.VIEWERS[Traced] = _shown
 
 
 def array_or_scalar(array: Array) -> Traced:

@@ -1,16 +1,10 @@
 """The Python half of the native callable. `lib/Bindings/Dispatcher.cpp` says what it calls here."""
 
-import builtins
 from typing import Any
 
-import numpy as np
-
 from downhaul import _native
-from downhaul.errors import DeviceError, UnsupportedError, describe_line, locate
+from downhaul.errors import ERRORS, UnsupportedError, describe_line, locate
 from downhaul.tracing.capture.program import Program
-
-# What compiled code can raise, by name. A front end may add its own.
-ERRORS = vars(builtins) | {"DeviceError": DeviceError, "LinAlgError": np.linalg.LinAlgError}
 
 
 class Dispatcher(_native.Dispatcher):

@@ -334,6 +334,12 @@ def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments: function(self.specialize(), *arguments)
 
 
+def _messages() -> Any:
+    from downhaul.tracing import messages  # which imports this module
+
+    return messages
+
+
 def _add(a: Size, b: Size) -> Size:
     return _size(polynomials.add(_terms(a), _terms(b)))
 
@@ -404,10 +410,12 @@ class SymbolicSize(RuntimeNumber):
         return -self if self < 0 else self
 
     def __repr__(self) -> str:
-        return format(self)
+        return _messages().text_of(self, "?", "r") if depends_on_data(self) else format(self)
 
     def __format__(self, specification: str) -> str:
-        return "?" if depends_on_data(self) else format(self.specialize(), specification)
+        if depends_on_data(self):
+            return _messages().text_of(self, "?", "", specification)
+        return format(self.specialize(), specification)
 
     def __copy__(self) -> SymbolicSize:
         return self

@@ -1,12 +1,13 @@
 """The trace that is being recorded, one for each thread."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
 from mlir import ir
 
 from downhaul.errors import is_reported_by_library, locate
@@ -52,6 +53,20 @@ class Input:
         return ir.DictAttr.get(attributes, context())
 
 
+@dataclass(slots=True)
+class Texts:
+    """What `messages` and `capture.printing` know of a trace."""
+
+    fields: list[Any] = field(default_factory=list)
+    # NumPy's, as they were at the start.
+    options: Mapping[str, Any] = field(default_factory=np.get_printoptions)
+    prints_when_run: bool = False
+    # Each print that shows no traced value: its block and op, and how to make it now instead.
+    plain_prints: list[tuple[Builder, ir.Operation, Callable[[], None]]] = field(
+        default_factory=list
+    )
+
+
 class Trace:
     """A module under construction. Inside `with trace:` it is the thread's current trace.
 
@@ -77,6 +92,7 @@ class Trace:
         self.root = Builder(self.module, self.function.regions[0].blocks.append())
         # Where ops go now.
         self.builder = self.root
+        self.texts = Texts()
         self.has_loops = False
         self.has_functionalize = False
         # Whether a reshape that copies at large sizes guards that only once a write would show it.

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from downhaul.runtime.dispatcher import ERRORS
+from downhaul.errors import ERRORS
 from downhaul.torch.aten.axes import flat, flipped, unsqueezed
 from downhaul.torch.aten.choosing import triangle
 from downhaul.torch.registry import Op, aten, composite, implements

@@ -16,12 +16,13 @@ from typing import Any
 
 from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, user_frame
-from downhaul.tracing.capture import attributes, bodies, libraries
+from downhaul.tracing.capture import attributes, bodies, libraries, printing
 from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.scope import Scope, current_scope
 from downhaul.tracing.capture.wrappers import Fixture, Wrapper
+from downhaul.tracing.messages import with_types
 
 # These call one of their arguments from C.
 _HIGHER_ORDER = (
@@ -66,6 +67,7 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
             "call it outside the compiled function and pass its result in"
         )
     bodies.check_library_call(scope, function, args)
+    printing.check_method(function)
     if _formats_attribute(function):
         raise UnsupportedError(
             "str.format cannot be traced where it reads an attribute; use f'{x.y}'"
@@ -85,9 +87,9 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
             return scope.compute(function, *args)
     elif package in ("heapq", "json"):
         args = map(plain, args)
-    elif package in libraries.OUTPUT_MODULES or function is print:
+    elif package in libraries.OUTPUT_MODULES:
         # Shown once, so not worth a new trace for each value.
-        args = (x.source.value if is_number(x) else x for x in map(as_number, args))
+        args = (x.source.value if is_number(x) else with_types(x) for x in map(as_number, args))
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):
@@ -180,7 +182,7 @@ def _callable(scope: Scope, value: Any) -> bool:
 
 def _warn(scope: Scope, message: Any, category: Any = None, stacklevel: int = 1) -> None:
     # This frame and that of `call` lie between the user's and the warning.
-    warnings.warn(message, category, stacklevel=stacklevel + 2)
+    warnings.warn(with_types(message), category, stacklevel=stacklevel + 2)
 
 
 def _handlers() -> dict[int, Callable[..., Any]]:
@@ -195,6 +197,7 @@ def _handlers() -> dict[int, Callable[..., Any]]:
         globals: lambda scope: scope.module_namespace(user_frame().f_globals),
         super: _super,
         callable: _callable,
+        print: printing.print_values,
         warnings.warn: _warn,
         object.__reduce_ex__: attributes.reduce_plainly,
         # The `repr` of a dataclass uses it to stop at cycles.

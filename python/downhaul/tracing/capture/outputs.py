@@ -17,6 +17,7 @@ from downhaul.tracing.capture.program import MAX_NESTING, Phase, Slots, Source, 
 from downhaul.tracing.capture.scope import Scope
 from downhaul.tracing.capture.wrappers import Escaped, Wrapper
 from downhaul.tracing.layout import is_always_dense
+from downhaul.tracing.messages import with_types
 from downhaul.tracing.results import Notes, Placement, TracedModule
 from downhaul.tracing.sizes import DType, Shape, is_static, same_shape
 from downhaul.tracing.storage import Array
@@ -58,7 +59,7 @@ class Builder:
         if source := self._scope.front_end.build(self, value):
             return source
         if self._scope.is_constant(value) or _is_self_contained_function(value):
-            return self._steps.constant(value)
+            return self._steps.constant(with_types(value))
         if kind is tuple:
             return self.call(_native.make_tuple, value)
         if kind is list:

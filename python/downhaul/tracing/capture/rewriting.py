@@ -13,7 +13,7 @@ from bytecode import BinaryOp, Bytecode, Instr
 from bytecode.instr import FreeVar
 
 from downhaul._native import MISSING
-from downhaul.tracing.capture import hooks
+from downhaul.tracing.capture import hooks, printing
 
 type _Instructions = list[tuple[Any, ...]]
 
@@ -25,6 +25,7 @@ _copies: dict[int, CodeType] = {}
 _PUSH_CALL_HOOK = ("LOAD_CONST", hooks.call)
 _AS_CALLEE = [_PUSH_CALL_HOOK, ("SWAP", 2)]
 _DISCARD = ("POP_TOP",)
+_HAS_SPECIFICATION = 4
 
 
 def rewritten(code: CodeType) -> CodeType:
@@ -85,6 +86,11 @@ def _replacement(opcode: str, argument: Any) -> _Instructions | None:
             is_joining = argument in (BinaryOp.INPLACE_ADD, BinaryOp.INPLACE_OR)
             operand = _apply(hooks.in_place_operand, 1) * is_joining
             return [*_check_change(2), *operand, (opcode, argument)]
+        case "BINARY_OP" if argument == BinaryOp.REMAINDER:
+            left = _apply(printing.left_of_percent, 1)
+            return [("SWAP", 2), *left, ("SWAP", 2), (opcode, argument)]
+        case "FORMAT_VALUE" if argument & _HAS_SPECIFICATION:
+            return _apply(printing.formatted, 2, ("", "s", "r", "a")[argument & 3])
         case "STORE_SUBSCR":
             return [*[("COPY", 3)] * 3, *_apply(hooks.check_item_store, 3), _DISCARD, (opcode,)]
         case "STORE_SLICE" | "DELETE_SUBSCR":

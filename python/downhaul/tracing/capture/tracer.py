@@ -13,7 +13,7 @@ from downhaul import _native
 from downhaul._native import StepKind, Treatment
 from downhaul.errors import UnsupportedError
 from downhaul.tracing import results
-from downhaul.tracing.capture import functions, libraries
+from downhaul.tracing.capture import functions, libraries, printing
 from downhaul.tracing.capture.calls import Caller, call
 from downhaul.tracing.capture.front_end import FrontEnd
 from downhaul.tracing.capture.inputs import Overlaps
@@ -69,7 +69,8 @@ def _trace(
     scope = Scope(front_end, traced.size_policy, overlaps, call)
     with _current(scope), Trace(_refuse_array) as trace, front_end.tracing(scope):
         trace.mirrors_writes = trace.needs_mirrors = mirrors
-        returned = _run(scope, traced)
+        with printing.settled():
+            returned = _run(scope, traced)
         outputs = front_end.outputs(scope, returned)
         found = scope.inputs.guard_overlaps()
         module = results.finish(outputs.arrays())
