@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downhaul.errors import FormatError, UnsupportedError
-from downhaul.export import records
+from downhaul.export import typed_json
 from downhaul.export.archive import ALIGNMENT, CHUNK_BYTES, Archive
-from downhaul.export.records import quoted
+from downhaul.export.typed_json import quoted
 from downhaul.tracing.sizes import DType
 
 type NDArray = np.ndarray[Any, Any]
@@ -105,7 +105,7 @@ def read_entries(archive: Archive) -> tuple[dict[str, Entry], int]:
     if start > size or length > MAX_HEADER_BYTES:
         raise FormatError(f"{MEMBER} has {size:,} bytes, and states a header of {length:,}")
     text = archive.start(MEMBER, start)[_LENGTH_BYTES:]
-    header = records.parse_object(text, f"the header of {MEMBER}")
+    header = typed_json.parse_object(text, f"the header of {MEMBER}")
     header.pop(RESERVED_KEY, None)
     entries = {key: _entry(value, f"the tensor {quoted(key)}") for key, value in header.items()}
     end = 0
@@ -119,7 +119,7 @@ def read_entries(archive: Archive) -> tuple[dict[str, Entry], int]:
 
 
 def _entry(value: Any, where: str) -> Entry:
-    entry = records.decode(Entry, value, where)
+    entry = typed_json.decode(Entry, value, where)
     if entry.dtype not in CODES.values():
         raise FormatError(f"{where} has the unsupported dtype {quoted(entry.dtype)}")
     if len(entry.data_offsets) != 2:

@@ -9,8 +9,8 @@ from numpy.lib.array_utils import byte_bounds
 from downhaul.errors import FormatError
 from downhaul.export import tensors
 from downhaul.export.archive import Archive
-from downhaul.export.records import quoted, unknown
 from downhaul.export.tensors import Block, Entry, NDArray
+from downhaul.export.typed_json import quoted, unknown
 
 type _Group = dict[str, NDArray]
 
