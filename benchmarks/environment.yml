@@ -7,6 +7,7 @@ dependencies:
   - cuda-nvcc-tools=13 # for ptxas
   - pip:
       - jax==0.10.2
+      - numba==0.68.1
       - transformers>=5,<6
       - ml_dtypes
       - mpmath
