@@ -11,6 +11,9 @@ from downhaul.errors import (
     TraceError,
     UnsupportedError,
 )
+from downhaul.export.boundaries import boundary
+from downhaul.export.exporting import export
+from downhaul.export.program import Program
 from downhaul.numpy.specs import ArraySpec
 from downhaul.runtime.compiler import warm_up as _warm_up
 from downhaul.runtime.executable import Executable
@@ -33,14 +36,17 @@ __all__ = [
     "Executable",
     "FormatError",
     "Graph",
+    "Program",
     "ShapeError",
     "TensorMetadata",
     "TraceError",
     "UnsupportedError",
     "aot_autograd",
+    "boundary",
     "checkpoint",
     "cond",
     "custom_vjp",
+    "export",
     "fori_loop",
     "functionalize",
     "grad",

@@ -123,9 +123,9 @@ class View(NamedTuple):
 
     operation: str
     shape: tuple[Extent, ...]
-    # Of a slice, or the one offset of a strided view.
+    # Of a slice.
     starts: tuple[Extent, ...] = ()
-    # A slice's steps, a transposition's axes or a strided view's strides.
+    # A slice's steps, or a transposition's axes.
     steps: tuple[int, ...] = ()
 
 

@@ -11,7 +11,7 @@ from downhaul.tracing.sizes import Size
 from downhaul.tracing.tensor import Tensor
 from downhaul.tracing.trace import current_trace
 
-_DIFFERENTIATING = ("grad", "jvp", "vjp")
+DIFFERENTIATING = ("grad", "jvp", "vjp")
 
 
 class Level(NamedTuple):
@@ -63,7 +63,7 @@ def differentiating() -> list[Frame]:
     current_trace().derivative_questions += 1
     found: list[Frame] = []
     for frame in _with_outermost():
-        found += [frame] if frame.level.kind in _DIFFERENTIATING else []
+        found += [frame] if frame.level.kind in DIFFERENTIATING else []
         del found[max(len(found) - frame.open_rules, 0) :]
     return found
 
