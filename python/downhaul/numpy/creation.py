@@ -14,6 +14,7 @@ from downhaul.numpy.array import (
     array_or_scalar,
     same_kind,
 )
+from downhaul.numpy.index_forms import form_of, length_of
 from downhaul.numpy.operands import (
     broadcast_shape,
     check_cast,
@@ -35,7 +36,6 @@ from downhaul.numpy.operands import (
 )
 from downhaul.numpy.ordering import copy_order, is_kept, named_order
 from downhaul.numpy.registry import implements
-from downhaul.numpy.selections import size_from
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.layout import Order
 from downhaul.tracing.sizes import (
@@ -137,7 +137,8 @@ def _pinned(value: Any) -> Any:
 
 def _distance(start: Any, stop: Any) -> Size:
     if is_data_integer(start) or is_data_integer(stop) or depends_on_data(start, stop):
-        return size_from(apply("max", to_tensor(stop, INT64) - to_tensor(start, INT64), 0))
+        first, end = to_tensor(start, INT64), to_tensor(stop, INT64)
+        return length_of(form_of(stop) - form_of(start), 1, lambda: apply("max", end - first, 0))
     return to_size(stop if type(start) is int and start == 0 else stop - start)
 
 

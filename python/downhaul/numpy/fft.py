@@ -15,6 +15,7 @@ from downhaul.tracing import fourier, layout, primitives
 from downhaul.tracing.primitives import concat, iota, narrow
 from downhaul.tracing.sizes import FLOAT32, is_complex, real_dtype
 from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import (
     Tensor,
     conjugate,
@@ -156,7 +157,10 @@ def _define_shift(function: Any, direction: int) -> None:
         shape = to_array(x).shape
         rolled = range(len(shape)) if axes is None else axes if is_sequence(axes) else [axes]
         along = to_ints(rolled)
-        shifts = [direction * (int(shape[axis]) // 2) for axis in along]
+        sizes = [
+            shape[axis] if depends_on_data(shape[axis]) else int(shape[axis]) for axis in along
+        ]
+        shifts = [direction * (size // 2) for size in sizes]
         return registry.function(np.roll)(x, shifts, along)
 
 

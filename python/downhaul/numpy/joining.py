@@ -13,6 +13,7 @@ from downhaul.numpy.operands import (
     check_cast,
     deliver,
     described,
+    is_data_integer,
     is_sequence,
     result_type,
     to_array,
@@ -30,11 +31,12 @@ from downhaul.numpy.ordering import copy_order, joined_order
 from downhaul.numpy.registry import implements
 from downhaul.numpy.selections import repeat_by_data
 from downhaul.numpy.shapes import expand_dims, moved, narrowed, with_rank
-from downhaul.tracing import primitives
+from downhaul.tracing import layout, primitives
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import BOOL, Size, check_shape, element_count, is_one
+from downhaul.tracing.sizes import BOOL, INT64, Size, check_shape, element_count, is_one
 from downhaul.tracing.storage import Array
-from downhaul.tracing.tensor import Tensor, broadcast, constant
+from downhaul.tracing.symbolic import depends_on_data
+from downhaul.tracing.tensor import Tensor, apply, broadcast, constant, select
 
 
 def _members(name: str, arrays: Any) -> list[Any]:
@@ -121,11 +123,17 @@ def append(arr: Any, values: Any, axis: Any = None) -> Traced:
 def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     array = to_array(a)
     x = _flat(array.read()) if axis is None else array.read()
-    totals = [0] * x.ndim
-    for amount, along in np.broadcast(to_ints(shift), to_ints(0 if axis is None else axis)):
-        totals[to_axis(along, x.ndim)] += int(amount)
+    amounts = [
+        each if is_data_integer(each) or depends_on_data(each) else to_int(each)
+        for each in (shift if is_sequence(shift) else [shift])
+    ]
+    totals: list[Any] = [0] * x.ndim
+    for place, along in np.broadcast(range(len(amounts)), to_ints(0 if axis is None else axis)):
+        totals[to_axis(along, x.ndim)] += amounts[place]
     for index, (size, total) in enumerate(zip(x.shape, totals, strict=True)):
-        if total and size:
+        if type(total) is not int or (total and depends_on_data(size)):
+            x = _rolled_by_data(x, index, to_tensor(total, INT64))
+        elif total and size:
             wrapped = total + size if total < 0 else total
             wrapped = wrapped if 0 <= wrapped <= size else to_size(total % size)
             head = primitives.narrow(x, index, 0, size - wrapped)
@@ -134,6 +142,14 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
             )
     order = None if axis is None else copy_order(array)
     return TracedArray(Array.holding(primitives.reshape(x, array.shape), order))
+
+
+def _rolled_by_data(x: Tensor, axis: int, shift: Tensor) -> Tensor:
+    size, order = x.shape[axis], [axis, *range(axis), *range(axis + 1, x.ndim)]
+    sources = primitives.iota(size) - apply("mod", shift, size)
+    sources = select(sources < 0, sources + size, sources)
+    rows = primitives.gather(primitives.transpose(x, order), [sources])
+    return primitives.transpose(rows, layout.inverse(order))
 
 
 def _repeated(x: Tensor, outer: Sequence[Size], inner: Sequence[Size]) -> Tensor:

@@ -12,6 +12,7 @@ from downhaul.errors import TraceError, UnsupportedError
 from downhaul.numpy import carries
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber
 from downhaul.numpy.carries import LeafType
+from downhaul.numpy.index_forms import note_range
 from downhaul.numpy.operands import number_type, to_array, to_size, to_tensor
 from downhaul.tracing import aliases, nests, primitives, regions, size_values
 from downhaul.tracing.builder import Value
@@ -214,6 +215,7 @@ def _count(
     def step(carry: Any) -> tuple[Any, list[Tensor]]:
         index = end - 1 - regions.trip() if reverse else first + regions.trip()
         index.bounds = (lower, upper - 1) if are_sizes else None
+        note_range(index, lower, upper, 1)
         return body(TracedNumber(index), carry), []
 
     count = size_values.to_size(end - first)

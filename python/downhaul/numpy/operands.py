@@ -8,11 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from downhaul.errors import ShapeError, UnsupportedError
-from downhaul.numpy import folding
+from downhaul.numpy import folding, index_forms
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar, array_or_scalar
 from downhaul.tracing import primitives
 from downhaul.tracing.builder import SUPPORTED_DTYPES, is_supported
-from downhaul.tracing.data_sizes import data_size
 from downhaul.tracing.layout import Order
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import (
@@ -211,7 +210,7 @@ def to_size(value: Any) -> Size:
     if is_data_integer(value):
         count = to_tensor(value, INT64)
         primitives.check(count >= 0, ValueError, "negative dimensions are not allowed")
-        return data_size(TracedNumber(count))
+        return index_forms.length_of(index_forms.form_of(value), 1, lambda: count)
     is_runtime = isinstance(value, RuntimeNumber) and value.python_type is int
     return value.as_size() if is_runtime else to_int(value)
 

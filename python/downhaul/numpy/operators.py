@@ -9,9 +9,9 @@ import numpy as np
 
 from downhaul.numpy import folding, registry
 from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
+from downhaul.numpy.index_forms import note_arithmetic
 from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
 from downhaul.numpy.registry import implements
-from downhaul.numpy.traced_slices import note_arithmetic
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, is_complex, is_float
 from downhaul.tracing.tensor import apply, compare, convert, imag, is_nan, real

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downhaul.numpy.array import Traced, TracedNumber
+from downhaul.numpy.array import Traced
 from downhaul.numpy.operands import (
     described,
     is_data_integer,
@@ -14,16 +14,13 @@ from downhaul.numpy.operands import (
     to_array,
     to_int,
     to_size,
-    to_tensor,
 )
-from downhaul.numpy.traced_slices import window
-from downhaul.tracing.data_sizes import data_size
-from downhaul.tracing.decompositions import checked_position, runtime_index, start_at
+from downhaul.numpy.traced_slices import span_by_data
+from downhaul.tracing.decompositions import checked_position, start_at
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import BOOL, INT64, Size, is_empty
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data, is_surely_less, same
-from downhaul.tracing.tensor import Tensor, apply, scalar, select
 from downhaul.tracing.views import Start
 
 
@@ -143,14 +140,12 @@ def span(item: slice, size: Size) -> tuple[Start, Size, int]:
     step = 1 if item.step is None else to_int(item.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
-    if found := window(item, step, size):
-        return found
     start, stop = item.start, item.stop
     is_bounded = start is not None or stop is not None
     if is_bounded and (
         depends_on_data(start, stop, size) or any(map(is_data_integer, (start, stop)))
     ):
-        return _span_by_data(start, stop, step, size)
+        return span_by_data(start, stop, step, size)
     if not all(isinstance(x, RuntimeNumber) and x.python_type is int for x in (start, stop)):
         start, stop = (None if bound is None else to_size(bound) for bound in (start, stop))
 
@@ -163,31 +158,6 @@ def span(item: slice, size: Size) -> tuple[Start, Size, int]:
     if same(length, 0):
         return 0, 0, 1
     return start_at(first), length, 1 if is_surely_less(length, 2) else step
-
-
-def _span_by_data(start: Any, stop: Any, step: int, size: Size) -> tuple[Start, Size, int]:
-    """The same arithmetic, in compiled code."""
-    least, most = (0, size) if step > 0 else (-1, size - 1)
-
-    def clamped(bound: Any, default: Size) -> Tensor:
-        if bound is None:
-            return scalar(default, INT64)
-        if not is_data_integer(bound) and number_type(bound) is not int:
-            bound = to_int(bound)
-        x = to_tensor(max(-(2**62), min(bound, 2**62)) if type(bound) is int else bound, INT64)
-        return apply("min", apply("max", select(x < 0, x + size, x), least), most)
-
-    first, end = (
-        clamped(start, least if step > 0 else most),
-        clamped(stop, most if step > 0 else least),
-    )
-    distance = apply("max", end - first if step > 0 else first - end, 0)
-    length = (
-        distance if abs(step) == 1 else apply("floordiv", distance + (abs(step) - 1), abs(step))
-    )
-    is_from_zero = start is None and step > 0
-    position = 0 if is_from_zero else runtime_index(select(length > 0, first, 0))
-    return position, data_size(TracedNumber(length)), step
 
 
 def _clamped(bound: Any, size: Size, least: int, most: Size) -> Any:

@@ -67,6 +67,15 @@ class Texts:
     )
 
 
+@dataclass(slots=True)
+class Windows:
+    """How slices such as `x[i : i + 4]` are traced, where they may run off the end of an axis."""
+
+    may_be_clipped: bool = False
+    # Whether being clipped is an error, so that their lengths can be static.
+    keep_lengths: bool = False
+
+
 class Trace:
     """A module under construction. Inside `with trace:` it is the thread's current trace.
 
@@ -93,6 +102,7 @@ class Trace:
         # Where ops go now.
         self.builder = self.root
         self.texts = Texts()
+        self.windows = Windows()
         self.has_loops = False
         self.has_functionalize = False
         # Whether a reshape that copies at large sizes guards that only once a write would show it.

@@ -226,8 +226,9 @@ def test_checks_run_only_where_the_program_does():
 
     x = np.arange(4.0)
     assert pick(x, np.array([9]), 3) == 12
-    with pytest.raises(IndexError, match=r"(?s)slice 3:5 is clipped.*dh.fori_loop\(0, n"):
-        pick(x, np.array([1]), 4)
+    assert pick(x, np.array([1]), 4) == 19
+    with pytest.raises(IndexError, match=r"(?s)index 4 is out of bounds.*dh.fori_loop\(0, n"):
+        pick(x, np.array([1]), 5)
     with pytest.raises(IndexError, match=r"(?s)index -9 is out of bounds.*dh.cond"):
         pick(x, np.array([-9]), 0)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from downhaul import _native
 from downhaul._native import StepKind, Treatment
-from downhaul.errors import UnsupportedError
+from downhaul.errors import Error, UnsupportedError
 from downhaul.tracing import results
 from downhaul.tracing.capture import functions, libraries, printing
 from downhaul.tracing.capture.calls import Caller, call
@@ -22,7 +22,7 @@ from downhaul.tracing.capture.scope import Scope, thread
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.results import TracedModule
 from downhaul.tracing.sizes import Shape
-from downhaul.tracing.trace import Trace
+from downhaul.tracing.trace import Trace, Windows
 
 # Past this many elements in all, a call runs long enough to repay giving up the GIL.
 _MANY_ELEMENTS = 1 << 13
@@ -53,9 +53,16 @@ class TracedCall(NamedTuple):
 def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
     """Changes nothing that the function can reach, whether it succeeds or not."""
     overlaps: Overlaps = {}
-    mirrors = False
+    mirrors, windows = False, Windows()
     while True:
-        result, found, needs_mirrors = _trace(front_end, traced, overlaps, mirrors)
+        try:
+            result, found, needs_mirrors = _trace(front_end, traced, overlaps, mirrors, windows)
+        except Error:
+            # What uses a slice may need its length.
+            if windows.keep_lengths or not windows.may_be_clipped:
+                raise
+            windows.keep_lengths = True
+            continue
         if overlaps and found != overlaps:
             raise UnsupportedError("the function acts differently when its arguments overlap")
         if (found, needs_mirrors) == (overlaps, mirrors):
@@ -64,11 +71,12 @@ def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
 
 
 def _trace(
-    front_end: FrontEnd, traced: Call, overlaps: Overlaps, mirrors: bool
+    front_end: FrontEnd, traced: Call, overlaps: Overlaps, mirrors: bool, windows: Windows
 ) -> tuple[TracedCall, Overlaps, bool]:
     scope = Scope(front_end, traced.size_policy, overlaps, call)
     with _current(scope), Trace(_refuse_array) as trace, front_end.tracing(scope):
         trace.mirrors_writes = trace.needs_mirrors = mirrors
+        trace.windows = windows
         with printing.settled():
             returned = _run(scope, traced)
         outputs = front_end.outputs(scope, returned)
