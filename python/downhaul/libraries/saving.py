@@ -21,6 +21,7 @@ from downhaul.libraries.views import Views
 from downhaul.numpy import counter_draws
 from downhaul.runtime.target import Target
 from downhaul.tracing.capture.tracer import TracedCall
+from downhaul.tracing.messages import prints_in
 
 
 def save_library(
@@ -58,6 +59,8 @@ def _translate(
             f"{next(filter(None, draws))} needs Python at each call; use dh.random, or pass the "
             "random numbers in"
         )
+    if prints_in(traced.module.module.operation):
+        raise Refusal("print needs Python at each call; return the values instead")
     guards = Guards(program)
     views = Views(guards)
     parameters = guards.parameters()

@@ -187,6 +187,19 @@ def emit_print(text: str, file: Any, flush: bool) -> ir.Operation:
     return message.emit("dh.print", message.template(text), attributes)
 
 
+def prints_in(root: ir.Operation, skipped: str = "") -> list[ir.Operation]:
+    """The `dh.print`s under an op, but for those under ops of one name."""
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if op.name == "dh.print":
+            found.append(op)
+        return ir.WalkResult.SKIP if op.name == skipped else ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
 def raise_unless(holds: Tensor | None, error: BaseException) -> None:
     """Makes the call raise a copy of `error` if it gets here, unless a condition holds."""
     for frame, line in reversed([*traceback.walk_tb(error.__traceback__)]):

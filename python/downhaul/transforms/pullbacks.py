@@ -23,6 +23,7 @@ from downhaul.tracing.builder import ELEMENT_NAMES, Value, escaped, parsed_attri
 from downhaul.tracing.capture.calls import Caller
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.capture.wrappers import Fixture, Wrapper
+from downhaul.tracing.messages import prints_in
 from downhaul.tracing.sizes import INT64, is_inexact
 from downhaul.tracing.tensor import Tensor, emit
 from downhaul.tracing.trace import current_trace, is_tracing
@@ -90,6 +91,8 @@ class _Recording(Fixture):
         op = result.owner.clone(ir.InsertionPoint(trace.builder.block))
         for position, operand in enumerate(operands):
             op.operands[position] = operand
+        for repeated in prints_in(op.operation, skipped="dh.custom_vjp"):
+            repeated.erase()
         trace.has_loops = True
         return Value(trace.builder, op.results[result.result_number])
 
