@@ -13,6 +13,7 @@ from downhaul.errors import (
 )
 from downhaul.export.boundaries import boundary
 from downhaul.export.exporting import export
+from downhaul.export.files import load
 from downhaul.export.program import Program
 from downhaul.numpy.specs import ArraySpec
 from downhaul.runtime.compiler import warm_up as _warm_up
@@ -55,6 +56,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
+    "load",
     "partition",
     "random",
     "scan",

@@ -13,6 +13,7 @@ from downhaul.tracing.storage import Array, Storage
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.views import RuntimeIndex
 
+VIEWS = ("slice", "transpose", "reshape", "broadcast", "diagonal", "real", "imag")
 _STEPS = {"dh.slice": "steps", "dh.transpose": "permutation"}
 
 

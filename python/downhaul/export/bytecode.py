@@ -3,21 +3,30 @@
 from mlir import ir
 
 from downhaul import _native
-from downhaul.errors import FormatError, UnsupportedError
+from downhaul.errors import FormatError, UnsupportedError, describe_line
 from downhaul.runtime import compiler
+from downhaul.tracing import messages
 from downhaul.tracing.builder import context
+from downhaul.tracing.object_names import STANDARD_STREAMS
 
 MAGIC = b"ML\xefR"
 
 # Later stages have ops that call any function and touch any address. No file may bring those.
 _DIALECTS = ("dh.", "arith.")
-_STRUCTURE = ("builtin.module", "func.func", "func.return")
+_STRUCTURE = ("builtin.module", "func.func", "func.call", "func.return")
 
 
 def serialize(module: ir.Operation) -> bytes:
     with compiler.lock:
         if name := _foreign_op(module):
             raise UnsupportedError(f"a graph with {name} cannot be saved")
+        for op in messages.prints_in(module):
+            if ir.StringAttr(op.attributes["stream"]).value not in STANDARD_STREAMS:
+                filename, _, line = _native.operation_line(op).rpartition(":")
+                raise UnsupportedError(
+                    "a saved program can print only to stdout and stderr, not to a file of this "
+                    f"process{describe_line(filename, int(line)) if line else ''}"
+                )
         return _native.to_bytecode(module)
 
 

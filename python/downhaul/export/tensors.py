@@ -7,7 +7,6 @@ a part of a file. The format is the length of a JSON header, the header, and the
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,15 +61,6 @@ class Entry(NamedTuple):
 
 def stored_type(dtype: str, shape: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
     return CODES[dtype], (*shape, 2) if dtype.startswith("complex") else shape
-
-
-@cache
-def dtype_named(name: str) -> DType:
-    if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(name)
 
 
 def encode(blocks: Mapping[str, Block]) -> Iterator[bytes]:

@@ -23,23 +23,23 @@ _JSON_NAMES = {
 }
 
 
-def to_json(value: Any) -> bytes:
-    text = json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
+def serialize(fields: dict[str, Any]) -> bytes:
+    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     # A lone surrogate becomes JSON's own escape for it.
     return text.encode(errors="backslashreplace")
 
 
-def _plain(value: Any) -> Any:
-    """Leaves out each field that has its default."""
+def encode(value: Any) -> Any:
+    """A record as JSON's values, without the fields that have their defaults."""
     if isinstance(value, Enum):
         return value.value
     if hasattr(value, "_fields"):
         defaults = value._field_defaults
         fields = value._asdict().items()
         return {
-            name: _plain(x) for name, x in fields if name not in defaults or x != defaults[name]
+            name: encode(x) for name, x in fields if name not in defaults or x != defaults[name]
         }
-    return [_plain(each) for each in value] if isinstance(value, tuple) else value
+    return [encode(each) for each in value] if isinstance(value, tuple) else value
 
 
 def parse_object(data: bytes, what: str) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from downhaul.errors import FormatError
-from downhaul.export import tensors
+from downhaul.export import constants, tensors
 from downhaul.export.archive import Archive
 from downhaul.export.tensors import Block, Entry, NDArray
-from downhaul.export.typed_json import quoted, unknown
+from downhaul.export.typed_json import quoted
 
 type _Group = dict[str, NDArray]
 
@@ -170,14 +170,12 @@ def _views(
     memory = np.frombuffer(data, np.uint8)
     for name, dtype, shape, tensor, offset, strides in weights:
         begin = entries[tensor].data_offsets[0] + offset
-        yield name, np.ndarray(shape, tensors.dtype_named(dtype), memory, begin, strides)
+        yield name, np.ndarray(shape, constants.dtype_of(dtype), memory, begin, strides)
 
 
 def _check(weight: Weight, entries: Mapping[str, Entry]) -> None:
     where = f"the weight {quoted(weight.name)}"
-    if weight.dtype not in tensors.CODES:
-        raise unknown(f"{where} has the dtype {quoted(weight.dtype)}")
-    item_size = tensors.dtype_named(weight.dtype).itemsize
+    item_size = constants.dtype_of(weight.dtype).itemsize
     size = tensors.byte_count(weight.shape, item_size, where)
     if (entry := entries.get(weight.tensor)) is None:
         raise FormatError(f"{tensors.MEMBER} lacks the tensor {quoted(weight.tensor)}")
