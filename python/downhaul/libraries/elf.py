@@ -20,7 +20,7 @@ _SECTION_TABLE_FIELD = 40
 
 
 def refill_last_section(file: BinaryIO, write: Callable[[BinaryIO], None]) -> None:
-    """Has `write` go on from the start of the section that is last in memory, which grows to fit."""
+    """Has `write` go on from the start of the section that is last in memory, which then grows."""
     image = bytearray(file.read())
     segment_table, section_table, *counts = struct.unpack_from("<32xQQ8xH2xH", image)
     segments = np.frombuffer(image, _SEGMENT, counts[0], segment_table)

@@ -89,6 +89,6 @@ def _summary(signature: dict[str, Any], plan: Plan) -> list[str]:
 
 
 def _as_comment(text: str) -> str:
-    """One line of ASCII that neither opens nor closes a comment, and has no trigraph."""
-    escaped = text.encode("unicode_escape").decode()
+    """One printable line that neither opens nor closes a comment, and has no trigraph."""
+    escaped = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", escaped)

@@ -67,7 +67,7 @@ def link(library: Path, prefix: str, contents: Contents, header: str) -> None:
             raise Error(f"cannot link {library}:\n{process.stderr.decode(errors='replace')}")
         with (folder / "library").open("r+b") as file:
             elf.refill_last_section(file, contents.captured.write)
-        (folder / "header").write_text(header)
+        (folder / "header").write_text(header, "utf-8")
         os.replace(folder / "header", header_path)
         os.replace(folder / "library", library)
 

@@ -1,0 +1,3 @@
+from _downhaul_command import start
+
+start()
