@@ -198,3 +198,5 @@ class Description(NamedTuple):
     entries: tuple[str, ...]
     # The names of the weights that are no parameters of a module, but its buffers.
     buffers: tuple[str, ...]
+    # Functions that nothing calls: a boundary of the same name, traced with fewer arguments.
+    alternatives: tuple[str, ...] = ()

@@ -57,11 +57,11 @@ class Exchange:
         self.arguments = [*map(self._taken, leaves, given)]
         self._given = given
 
-    def finish(self, results: tuple[Any, ...]) -> list[Any]:
+    def finish(self, results: list[Any]) -> list[Any]:
         for original, copy in self._write_backs:
             original[...] = copy
         if not self._has_tensors:
-            return [*results]
+            return results
         from downhaul.torch import tensors
 
         if self._written_tensors:

@@ -9,7 +9,7 @@ from downhaul.errors import FormatError, UnsupportedError
 from downhaul.export import archive, atomic, bytecode, consistency, tensors, typed_json, weights
 from downhaul.export.archive import MANIFEST
 from downhaul.export.description import Description, Function
-from downhaul.export.exporting import written_weights
+from downhaul.export.modules import written_weights
 from downhaul.export.program import Program
 from downhaul.export.weights import Weight
 

@@ -22,6 +22,7 @@ _SYMBOLS = {
     **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
     **{"lshift": "<<", "rshift": ">>", "and_": "&", "or_": "|", "xor": "^"},
 }
+_OPPOSITES = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 _UNARY = ("neg", "pos", "invert", "truth")
 _LONGEST_TEXT = 200
 
@@ -132,5 +133,8 @@ def condition(function: Function, constraint: Constraint, written: Sequence[str]
     text, expected = written[constraint.formula], constraint.expected
     if expected.type != "bool":
         return f"{text} == {constants.written(expected)}"
-    is_infix = function.formulas[constraint.formula].operation in _SYMBOLS
-    return f"not {text}" if expected.text != "True" else text[1:-1] if is_infix else text
+    name, operands, _ = function.formulas[constraint.formula]
+    if name not in _OPPOSITES or len(operands) != 2:
+        return text if expected.text == "True" else f"not {text}"
+    relation = _SYMBOLS[name if expected.text == "True" else _OPPOSITES[name]]
+    return f"{written[operands[0]]} {relation} {written[operands[1]]}"

@@ -9,6 +9,7 @@ from downhaul.numpy import counter_draws
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.operands import number_type, to_array, to_dtype
 from downhaul.tracing import data_sizes, layout
+from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.scope import Scope, current_scope
 from downhaul.tracing.layout import Order
 from downhaul.tracing.number import RuntimeNumber
@@ -95,6 +96,12 @@ class Library:
     def allow_size_one(self) -> None:
         """Keeps the trace from assuming of symbolic sizes what would change no value."""
         current_trace().defers_layout_guards = True
+
+
+def traced_value(number: Any) -> Any:
+    """What a size or number is in the call that is being traced. Guards nothing."""
+    number = number if depends_on_data(number) else as_number(number)
+    return number.source.value if is_number(number) else number
 
 
 def is_variable_number(value: Any) -> bool:

@@ -10,7 +10,8 @@ from downhaul.tracing.builder import context, parsed_attribute, string_attribute
 
 
 def unused_symbols(taken: Collection[str]) -> Iterator[str]:
-    return (name for name in map("f{}".format, itertools.count()) if name not in taken)
+    names = itertools.chain(["main"], map("f{}".format, itertools.count(1)))
+    return (name for name in names if name not in taken)
 
 
 def add_function(module: ir.Module, symbol: str) -> ir.Operation:
@@ -80,3 +81,7 @@ def extracted(modules: Sequence[ir.Module], functions: Sequence[Function]) -> ir
     for symbol in symbols_of(functions):
         operations[symbol].clone(ip=ir.InsertionPoint(result.body))
     return result
+
+
+def written_weights(functions: Sequence[Function]) -> list[str]:
+    return [x.weight for each in functions for x in each.inputs if x.weight and x.is_written]

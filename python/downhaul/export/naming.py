@@ -1,7 +1,7 @@
 """Names the arrays that a function has captured, and gives a program its own of those it writes."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,26 @@ _MEMBER = re.compile(r"\._(?:modules|parameters|buffers)\['((?:[^'\\]|\\.)*)'\]"
 
 
 class Weights:
-    """New names start with `prefix`, and avoid those that are `taken`."""
+    """Names that are added start with `prefix`."""
 
-    def __init__(self, prefix: str = "", taken: Collection[str] = ()) -> None:
+    def __init__(self, prefix: str = "") -> None:
         self.arrays: dict[str, NDArray] = {}
         self.buffers: list[str] = []
         self._prefix = prefix
-        self._taken = taken
         self._names: dict[tuple[Any, ...], str] = {}
+
+    def copy(self) -> "Weights":
+        other = Weights(self._prefix)
+        other.arrays, other.buffers, other._names = (
+            {**self.arrays},
+            [*self.buffers],
+            {**self._names},
+        )
+        return other
 
     def add(self, wanted: str, array: NDArray, is_buffer: bool = False) -> str:
         name, count = self._prefix + wanted, 1
-        while name in self.arrays or name in self._taken:
+        while name in self.arrays:
             count += 1
             name = f"{self._prefix}{wanted}#{count}"
         self.arrays[name] = array

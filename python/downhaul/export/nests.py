@@ -142,6 +142,10 @@ def written(nest: Nest, leaves: Iterator[str]) -> str:
     return f"{nest.class_name}({', '.join(fields)})"
 
 
+def leaf_count(nest: Nest) -> int:
+    return 1 if nest.kind is Kind.LEAF else sum(map(leaf_count, nest.children))
+
+
 def is_alike(first: Nest, second: Nest) -> bool:
     """But for the names of classes."""
     own = first.kind, first.keys, first.constant

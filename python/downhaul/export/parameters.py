@@ -25,18 +25,20 @@ def take_apart(
     if twice := given.keys() & kwargs.keys():
         raise TypeError(f"the argument {twice.pop()!r} is given both by position and by keyword")
     given |= kwargs
-    parameters = []
+    usual, parameters = _defaults(declared), []
     for name in dict.fromkeys([*positional, *declared, *kwargs]):
-        default = declared[name].default if name in declared else inspect.Parameter.empty
-        has_default = default is not inspect.Parameter.empty
-        usual = Nest(Kind.CONSTANT, constant=constants.constant_of(default) or constants.UNKNOWN)
         if name in given:
             nest, is_keyword = parts.add(given[name], name), name in kwargs
-            is_optional = has_default and nest == usual
+            is_optional = name in usual and nest == usual[name].nest
             parameters.append(Parameter(name, name in positional, nest, is_optional, is_keyword))
-        elif has_default:
-            parameters.append(Parameter(name, name in positional, usual, True, is_omitted=True))
+        elif name in usual:
+            parameters.append(usual[name])
     return tuple(parameters)
+
+
+def defaults(function: Callable[..., Any]) -> dict[str, Parameter]:
+    """The parameters that have defaults, as they are where a call leaves them out."""
+    return _defaults(_declared(function))
 
 
 def match(parameters: Sequence[Parameter], arguments: Arguments) -> list[Any]:
@@ -78,6 +80,19 @@ def written(parameters: Sequence[Parameter], leaves: Iterator[str]) -> str:
     """Those that the example passed."""
     passed = (each for each in parameters if not each.is_omitted)
     return ", ".join(f"{each.name}: {nests.written(each.nest, leaves)}" for each in passed)
+
+
+def _defaults(declared: dict[str, inspect.Parameter]) -> dict[str, Parameter]:
+    found = {}
+    for name, each in declared.items():
+        if each.default is not each.empty:
+            constant = constants.constant_of(each.default) or constants.UNKNOWN
+            nest, is_positional = (
+                Nest(Kind.CONSTANT, constant=constant),
+                each.kind < each.VAR_POSITIONAL,
+            )
+            found[name] = Parameter(name, is_positional, nest, is_optional=True, is_omitted=True)
+    return found
 
 
 def _declared(function: Any) -> dict[str, inspect.Parameter]:

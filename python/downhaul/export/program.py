@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import inspect
 import os
-import sys
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -14,19 +13,13 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from downhaul.errors import Error, ShapeError, hide_library_frames, locate
+from downhaul.errors import Error, hide_library_frames, locate
 from downhaul.export import constants, modules, nests, parameters, signatures
+from downhaul.export.calling import Caller, Code
 from downhaul.export.description import Computed, Description, Form, Function, Leaf
-from downhaul.export.exchange import Exchange, not_a_leaf
-from downhaul.export.front_ends import Held, Library, current_library
-from downhaul.export.nests import MismatchError
-from downhaul.export.splicing import Splice
-from downhaul.numpy.operands import number_type, to_array
 from downhaul.numpy.specs import ArraySpec, with_placeholders
 from downhaul.runtime import compiler
 from downhaul.runtime.graph import Graph
-from downhaul.runtime.jit import Jitted
-from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call
 from downhaul.tracing.capture.wrappers import Fixture
@@ -60,13 +53,13 @@ class Program(Fixture):
         self._weights = weights
         self._functions = {each.symbol: each for each in description.functions}
         self._entries = [self._functions[symbol] for symbol in description.entries]
-        self._compiled: dict[str, Jitted] = {}
+        self._call = Caller(Code(module, self._functions, weights), self._entries)
         self.__name__ = self.__qualname__ = self._entries[0].name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            function, leaves = self._select((args, kwargs))
-            return nests.build(function.returned, iter(self._run(function, leaves)))
+            function, leaves = self._call((args, kwargs))
+            return nests.build(function.returned, iter(leaves))
         except Exception as error:
             if not is_tracing():
                 hide_library_frames(locate(error) if isinstance(error, Error) else error)
@@ -77,12 +70,12 @@ class Program(Fixture):
 
     @property
     def signature(self) -> str:
-        """Its arguments and results. A submodule has a line for each way in which it was called."""
+        """Its arguments and results. It has a line for each case that was traced apart."""
         return "\n".join(dict.fromkeys(map(signatures.written, self._entries)))
 
     @property
     def constraints(self) -> tuple[str, ...]:
-        """What the code needs of sizes and numbers, such as `x.shape[1] <= 1024`."""
+        """What its first case needs of sizes and numbers, such as `x.shape[1] <= 1024`."""
         return signatures.conditions(self._entries[0])
 
     @property
@@ -116,9 +109,13 @@ class Program(Fixture):
         """The program of a preserved boundary. It shares this one's weights."""
         entries = [each.symbol for each in self._callees(path)]
         functions = modules.reachable(self._functions, entries)
+        inner = {call.path for function in functions for call in function.calls} - {path}
+        others = [x for x in self._description.alternatives if self._functions[x].name in inner]
+        functions += modules.reachable(self._functions, others)
         used = {each.weight for function in functions for each in function.inputs}
         weights = {n: x for n, x in self._weights.items() if n in used or n.startswith(f"{path}.")}
-        return assemble([self._module], functions, entries, weights, self._description.buffers)
+        buffers = self._description.buffers
+        return assemble([self._module], functions, entries, others, weights, buffers)
 
     def replace(self, path: str, f: Callable[..., Any]) -> Program:
         """A new program, which calls the function, module or program `f` in place of a boundary."""
@@ -143,10 +140,11 @@ class Program(Fixture):
         self.graph.compile(target, arch).save_library(path)
 
     def _callees(self, path: str) -> list[Function]:
-        """The function for each call of a boundary."""
+        """The function for each call of a boundary, and then its alternatives."""
         calls = (call for each in self._description.functions for call in each.calls)
         if found := [self._functions[call.function] for call in calls if call.path == path]:
-            return found
+            others = (self._functions[each] for each in self._description.alternatives)
+            return found + [each for each in others if each.name == path]
         raise locate(PathError("the program has not preserved", str(path), self.submodules))
 
     def _example(self, leaves: Sequence[Any] | None = None) -> parameters.Arguments:
@@ -160,76 +158,20 @@ class Program(Fixture):
             ]
         return parameters.build(function.parameters, leaves)
 
-    def _flat(self, *leaves: Any) -> list[Any]:
-        return self._run(self._entries[0], [*leaves])
-
-    def _select(self, arguments: parameters.Arguments) -> tuple[Function, list[Any]]:
-        """The first function that takes these arguments, and their leaves."""
-        errors: list[Error] = []
-        for function in self._entries:
-            try:
-                leaves = parameters.match(function.parameters, arguments)
-                if len(self._entries) > 1:
-                    signatures.check(function, _held(function, leaves))
-                return function, leaves
-            except (MismatchError, ShapeError) as error:
-                errors.append(error)
-        problems = "; and for another call, ".join(dict.fromkeys(map(str, errors)))
-        raise type(errors[0])(f"{self.__name__}: {problems}")
-
-    def _run(self, function: Function, leaves: list[Any]) -> list[Any]:
-        if is_tracing():
-            return self._splice(function, leaves, current_library())
-        exchange = Exchange(function.arguments, leaves)
-        if function.symbol not in self._compiled:
-            flat = _Flat(Program(self._module, self._description, self._weights), function)
-            self._compiled[function.symbol] = Jitted(flat, frozenset(), None)
-        return exchange.finish(self._compiled[function.symbol](*exchange.arguments))
-
-    def _splice(self, function: Function, leaves: Sequence[Any], library: Library) -> list[Any]:
-        splice = Splice(self._module, self._functions, self._weights, library)
-        try:
-            arguments = _held(function, leaves)
-            results = splice.run(function, arguments)
-        except (MismatchError, ShapeError) as error:
-            raise type(error)(f"{self.__name__}: {error}") from None
-        pairs = zip(arguments, leaves, strict=True)
-        made = {(each.form, id(each.value)): leaf for each, leaf in pairs}
-        return [made.setdefault((x.form, id(x.value)), library.made(x)) for x in results]
-
 
 def assemble(
     sources: Sequence[ir.Module],
     functions: Sequence[Function],
     entries: Sequence[str],
+    alternatives: Sequence[str],
     weights: dict[str, NDArray],
     buffers: Sequence[str],
 ) -> Program:
     with compiler.lock:
         module = modules.extracted(sources, functions)
     kept = tuple(name for name in buffers if name in weights)
-    return Program(module, Description(tuple(functions), tuple(entries), kept), weights)
-
-
-class _Flat(Fixture):
-    """What is compiled for a call. It has a twin of the program, so as to close no cycle."""
-
-    def __init__(self, program: Program, function: Function) -> None:
-        self.__qualname__ = function.name
-        self._program = program
-        self._function = function
-
-    def __call__(self, *leaves: Any) -> tuple[Any, ...]:
-        is_seeded_by_torch = self._function.is_torch and "torch._C" in sys.modules
-        library = (_SeededByTorch if is_seeded_by_torch else Library)(current_scope())
-        return tuple(self._program._splice(self._function, leaves, library))
-
-
-class _SeededByTorch(Library):
-    def draw(self) -> None:
-        from downhaul.torch.tensors import random_state
-
-        self._scope.inputs.draw_from(self._scope.prologue.call(random_state))
+    description = Description(tuple(functions), tuple(entries), kept, tuple(alternatives))
+    return Program(module, description, weights)
 
 
 class _AsExported(SizePolicy):
@@ -255,25 +197,3 @@ def _placeholder(leaf: Leaf, shape: tuple[int, ...]) -> Any:
     if leaf.form is Form.ARRAY:
         return with_placeholders(ArraySpec(shape, dtype))
     return dtype.type(0) if leaf.form is Form.SCALAR else dtype.type(0).item()
-
-
-def _held(function: Function, leaves: Sequence[Any]) -> list[Held]:
-    if not is_tracing():
-        real = Exchange(function.arguments, [*leaves]).arguments
-        forms = (
-            leaf.form if leaf.form is Form.ITEM else Form.NUMBER for leaf in function.arguments
-        )
-        return [
-            Held(Form.ARRAY, np.asarray(value))
-            if form is Form.ITEM or not number_type(value)
-            else Held(form, value)
-            for form, value in zip(forms, real, strict=True)
-        ]
-    library, found = current_library(), []
-    for leaf, value in zip(function.arguments, leaves, strict=True):
-        if (held := library.held(value)) is None:
-            raise not_a_leaf(leaf, value)
-        if leaf.form is Form.ITEM and held.form is Form.NUMBER:
-            held = Held(Form.ITEM, to_array(held.value))
-        found.append(held)
-    return found

@@ -26,14 +26,13 @@ from downhaul.export.description import (
     Parameter,
     Result,
 )
-from downhaul.export.front_ends import Held, current_library
+from downhaul.export.front_ends import Held, current_library, traced_value
 from downhaul.export.ledger import Ledger, Ledgers, reaches_across
 from downhaul.export.naming import Weights
 from downhaul.export.nests import Parts
 from downhaul.export.stores import Stores
 from downhaul.tracing import trace
 from downhaul.tracing.builder import Builder, Value, shaped_type, user_location
-from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.layout import Order
@@ -62,8 +61,7 @@ class Example(NamedTuple):
             raise UnsupportedError(
                 f"{name} has a size that depends on data, so cannot cross a boundary"
             )
-        numbers = map(as_number, sizes)
-        known = tuple(each.source.value if is_number(each) else each for each in numbers)
+        known = tuple(map(traced_value, sizes))
         is_symbolic = tuple(type(size) is SymbolicSize for size in sizes)
         return Example(name, held.form, held.dtype, known, is_symbolic, held.order)
 
@@ -109,9 +107,9 @@ class Recorder:
     def current() -> Recorder | None:
         return current_trace().root.memo.get(Recorder)
 
-    def record(self, subject: Subject, symbol: str | None = None) -> Recorded:
+    def record(self, subject: Subject) -> Recorded:
         self.library.take_guards()
-        self.open.append(recording := _Recording(self, subject, symbol or next(self.symbols)))
+        self.open.append(recording := _Recording(self, subject, next(self.symbols)))
         try:
             with current_trace().building(recording.builder):
                 recorded = recording.run()

@@ -3,17 +3,17 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from downhaul.errors import ShapeError, UnsupportedError, locate
-from downhaul.export import constants, modules, naming, nests, signatures
-from downhaul.export.description import Call, Computed, Form, Function
-from downhaul.export.exporting import module_of, record, written_weights
+from downhaul.export import modules, nests, signatures
+from downhaul.export.description import Call, Function
+from downhaul.export.drafts import Draft, module_of
+from downhaul.export.examples import examples_of, measures_of
 from downhaul.export.formulas import Values
 from downhaul.export.naming import Weights
-from downhaul.export.program import Program, assemble
-from downhaul.export.recording import Example, Recorder, Subject
+from downhaul.export.program import Program
+from downhaul.export.recording import Subject
 from downhaul.runtime import compiler
 
 
@@ -23,36 +23,37 @@ def replace(program: Program, path: str, f: Callable[..., Any]) -> Program:
         raise TypeError(f"replace needs a callable, not a {type(f).__name__}")
     program._callees(path)
     description = program._description
-    kept = _callers(program, path)
+    alternatives = [x for x in description.alternatives if _is_unaffected(program, x, path)]
+    kept = _callers(program, path) + modules.reachable(program._functions, alternatives)
     calls = [call for function in kept for call in function.calls if call.path == path]
     originals = [program._functions[call.function] for call in calls]
+
     used = {each.weight for function in kept for each in function.inputs}
     used_before = {each.weight for function in description.functions for each in function.inputs}
-    weights = {
-        name: array
-        for name, array in program.weights.items()
-        if name in used or not (name in used_before or name.startswith(f"{path}."))
-    }
+    weights = Weights(f"{path}.")
+    for name, array in program.weights.items():
+        if name in used or not (name in used_before or name.startswith(f"{path}.")):
+            weights.arrays[name] = array
+    weights.buffers += (name for name in description.buffers if name in weights.arrays)
+    draft = Draft(f, weights, {})
+    draft.functions |= program._functions
+    draft.modules.append(program._module)
 
-    taken = set(modules.symbols_of(description.functions))
-    recorder, made = _traced(f, originals, partial(Weights, f"{path}.", weights), taken)
-    for call, original, replacement in zip(calls, originals, made, strict=True):
-        _check(call, original, replacement, compiler.name_of(f))
+    bound = {}
+    for call, original, new in zip(calls, originals, _traced(draft, f, originals), strict=True):
+        _check(call, original, new, compiler.name_of(f))
+        bound[call.declaration] = call._replace(function=new.symbol)
+    for function in kept:
+        rebound = tuple(bound.get(call.declaration, call) for call in function.calls)
+        draft.functions[function.symbol] = function._replace(calls=rebound)
+    return draft.program(description.entries, alternatives)
 
-    bound = {call.declaration: x.symbol for call, x in zip(calls, made, strict=True)}
-    rebound = {
-        function.symbol: function._replace(
-            calls=tuple(
-                x._replace(function=bound.get(x.declaration, x.function)) for x in function.calls
-            )
-        )
-        for function in kept
-    }
-    functions = modules.reachable(rebound | recorder.functions, description.entries)
-    weights = naming.with_own_copies(weights | recorder.weights.arrays, written_weights(functions))
-    buffers = dict.fromkeys([*description.buffers, *recorder.weights.buffers])
-    sources = [program._module, recorder.module]
-    return assemble(sources, functions, description.entries, weights, [*buffers])
+
+def _is_unaffected(program: Program, alternative: str, path: str) -> bool:
+    """Whether its boundary neither calls the one that is replaced, nor goes with it."""
+    names = [each.name for each in modules.reachable(program._functions, [alternative])]
+    remaining = (call.path for function in _callers(program, path) for call in function.calls)
+    return path not in names and names[0] in remaining
 
 
 def _callers(program: Program, path: str) -> list[Function]:
@@ -63,37 +64,18 @@ def _callers(program: Program, path: str) -> list[Function]:
     return found
 
 
-def _examples(function: Function) -> list[Example]:
-    examples = []
-    for leaf, measure in zip(function.arguments, _measures(function), strict=True):
-        dtype = constants.dtype_of(leaf.dtype)
-        if leaf.form is Form.NUMBER:
-            sizes, is_symbolic = (measure,), [type(measure) is int]
-        else:
-            sizes, is_symbolic = measure, [isinstance(each, Computed) for each in leaf.shape]
-        examples.append(Example(leaf.name, leaf.form, dtype, sizes, tuple(is_symbolic)))
-    return examples
-
-
-def _measures(function: Function) -> list[Any]:
-    """The example's shapes and numbers."""
-    numbers = map(constants.value_of, function.example_numbers)
-    pairs = zip(function.arguments, function.example_shapes, strict=True)
-    return [next(numbers) if leaf.form is Form.NUMBER else shape for leaf, shape in pairs]
-
-
-def _traced(
-    f: Any, originals: Sequence[Function], new_weights: Callable[[], Weights], taken: set[str]
-) -> tuple[Recorder, list[Function]]:
+def _traced(draft: Draft, f: Any, originals: Sequence[Function]) -> list[Function]:
     current = originals[0]
 
-    def subjects(_: Recorder, traced: Callable[..., Any]) -> Iterator[Subject]:
+    def subjects(traced: Callable[..., Any], _: bool) -> Iterator[Subject]:
         nonlocal current
         for current in originals:
-            yield Subject(current.name, traced, current.parameters, _examples(current), None, True)
+            yield Subject(
+                current.name, traced, current.parameters, examples_of(current), None, True
+            )
 
     try:
-        return record(f, subjects, current.is_torch, new_weights, taken)
+        return draft.record(f, subjects, current.is_torch)
     except (RuntimeError, TypeError, ValueError) as error:
         own = signatures.written(f._entries[0]) if type(f) is Program else _declared(f)
         message = f"{_refusal(current, compiler.name_of(f), own)}, which fails: {error}"
@@ -110,9 +92,8 @@ def _declared(f: Any) -> str:
 
 
 def _check(call: Call, original: Function, replacement: Function, name: str) -> None:
-    if not nests.is_alike(original.returned, replacement.returned) or _results(
-        original
-    ) != _results(replacement):
+    is_alike = nests.is_alike(original.returned, replacement.returned)
+    if not is_alike or _results(original) != _results(replacement):
         raise locate(ShapeError(_refusal(original, name, signatures.written(replacement))))
     problem = None
     for leaf, new in zip(call.arguments, replacement.arguments, strict=True):
@@ -128,7 +109,7 @@ def _check(call: Call, original: Function, replacement: Function, name: str) -> 
 
 def _results(function: Function) -> Sequence[tuple[Any, ...]]:
     """The type of each in the example, or its value if that is known before the code runs."""
-    values = Values(function, _measures(function))
+    values = Values(function, measures_of(function))
     return [
         (
             leaf.dtype,

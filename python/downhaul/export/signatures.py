@@ -7,7 +7,7 @@ from downhaul.errors import ShapeError
 from downhaul.export import constants, formulas, nests, parameters
 from downhaul.export.description import Computed, Extent, Form, Function, Leaf
 from downhaul.export.formulas import Values
-from downhaul.export.front_ends import Held
+from downhaul.export.front_ends import Held, traced_value
 from downhaul.export.nests import MismatchError
 from downhaul.numpy.array import PYTHON_TYPES
 from downhaul.tracing.sizes import describe
@@ -42,9 +42,10 @@ def check(function: Function, arguments: Sequence[Held]) -> Values:
 
 
 def described(held: Held) -> str:
+    """Guards nothing, as another function may yet take it."""
     if held.form is Form.NUMBER:
-        return f"the {held.value.__class__.__name__} {held.value}"
-    return describe(held.dtype, held.shape)
+        return f"the {held.value.__class__.__name__} {traced_value(held.value)}"
+    return describe(held.dtype, tuple(map(traced_value, held.shape)))
 
 
 def written(function: Function) -> str:

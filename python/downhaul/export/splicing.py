@@ -74,11 +74,10 @@ class Splice:
         self._written: set[str] = set()
         self._call_count = 0
 
-    def run(self, function: Function, arguments: Sequence[Held]) -> list[Held]:
-        values = signatures.check(function, arguments)
+    def run(self, function: Function, arguments: Sequence[Held], values: Values) -> list[Held]:
         called = modules.reachable(self._functions, [function.symbol])
         inputs = [each for callee in called for each in callee.inputs]
-        self._written = {each.weight for each in inputs if each.weight and each.is_written}
+        self._written = set(modules.written_weights(called))
         weights = [
             (
                 Leaf(name, Form.ARRAY, "", is_written=name in self._written),
