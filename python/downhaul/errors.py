@@ -170,10 +170,12 @@ def hide_library_frames[E: BaseException](error: E) -> E:
     is_users = isinstance(error, _USER_ERRORS) or getattr(error, "_downhaul_located", False)
     if not is_users and _is_raised_by_library(error):
         return error
-    kept = None
+    kept, callee = None, ""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if is_user_file(frame.f_code.co_filename):
+        # A frame that has handed its call over is at no line of its own.
+        if is_user_file(frame.f_code.co_filename) and callee != "hand_over":
             kept = TracebackType(kept, frame, frame.f_lasti, line)
+        callee = "" if is_user_file(frame.f_code.co_filename) else frame.f_code.co_name
     return error.with_traceback(kept)
 
 

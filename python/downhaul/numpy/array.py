@@ -187,14 +187,12 @@ class Traced(folding.Derived):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError(f"the truth value of {self!r} is ambiguous; use any() or all()")
-        return bool(self._value("a Python branch, unlike dh.cond, dh.while_loop and np.where,"))
+        return bool(self._value("a test in a generator, an `except` clause or a built-in function"))
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError(f"{self!r} cannot be interpreted as an integer")
-        return operator.index(
-            self._value("a size, axis, Python index or `range`, unlike dh.fori_loop,")
-        )
+        return operator.index(self._value("a size, axis, Python index or `range` outside a `for`"))
 
     def __int__(self) -> int:
         return int(self._value("int()"))

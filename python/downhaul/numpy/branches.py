@@ -45,13 +45,13 @@ def cond(
             types[index] = common
 
     chosen = [[leaves[index] for index in types] for leaves in (results, others)]
-    merged = _merge(condition, branches, chosen, list(types.values()))
+    merged = merge(condition, branches, chosen, list(types.values()))
     for index, result in zip(types, merged, strict=True):
         results[index] = result
     return nests.rebuilt(given[0], results)
 
 
-def _merge(
+def merge(
     condition: Tensor, branches: tuple[Region, ...], given: list[list[Any]], types: list[LeafType]
 ) -> list[Any]:
     """Ends the branches. Besides its values, each tells which outer arrays they are."""

@@ -20,6 +20,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.operands import to_array, to_dtype, to_traced
 from downhaul.tracing import levels, primitives
+from downhaul.tracing.capture.bodies import where
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.outputs import Builder
 from downhaul.tracing.capture.program import Source
@@ -114,8 +115,8 @@ def _call_method(generator: Generator, name: str, /, *args: Any, **kwargs: Any) 
 def _record(scope: Scope, function: Source, args: Any, kwargs: Any, shapeless: int) -> Any:
     if scope.outside is not None:
         raise UnsupportedError(
-            f"{function.name} cannot be called inside dh.cond, dh.while_loop, dh.fori_loop or "
-            "dh.scan, as it would draw just once; draw beforehand, or use dh.random"
+            f"{function.name} cannot be called {where(scope)}, as it would draw just once; "
+            "draw beforehand, or use dh.random"
         )
     if kwargs.get("out") is not None:
         raise UnsupportedError(f"{function.name}: the argument `out` is not supported")

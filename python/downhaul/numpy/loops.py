@@ -4,7 +4,7 @@ How a value must be carried shows only in what the body returns. So the body is 
 and again for as long as it proves the guess wrong.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,8 +62,11 @@ class _Carry:
         return leaf
 
 
-class _Loop:
-    def __init__(self, name: str, init: Any) -> None:
+class Loop:
+    """`messages` tell of a change to each leaf, with a `{}` for its old and its new type."""
+
+    def __init__(self, name: str, init: Any, messages: Sequence[str] = ()) -> None:
+        self._messages = messages
         self._name = name
         self._init = init
         self._leaves = list(nests.named_leaves(init))
@@ -130,6 +133,7 @@ class _Loop:
             common = carries.common_type(carry.type, found) if carry else None
             if carry is None or found is None or common is None:
                 message = f"{self._name}: the carry{path} is {_CHANGES}"
+                message = self._messages[index] if self._messages else message
                 raise carries.mismatch(message, passed[index], new)
             if found.kind is TracedArray and not carry.is_retyped:
                 common = common._replace(kind=TracedArray)
@@ -185,7 +189,7 @@ def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], i
     starts = run_body(scope, cond_fun, nests.rebuilt(init, traced))
     if not isinstance(starts, Traced) and not starts:
         return init
-    return _Loop("dh.while_loop", init).run(step, None, [carries.truth("dh.while_loop", starts)])
+    return Loop("dh.while_loop", init).run(step, None, [carries.truth("dh.while_loop", starts)])
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init: Any) -> Any:
@@ -219,7 +223,7 @@ def _count(
         return body(TracedNumber(index), carry), []
 
     count = size_values.to_size(end - first)
-    return _Loop(name, init).run(step, count, [], are_sizes and is_surely_less(lower, upper))
+    return Loop(name, init).run(step, count, [], are_sizes and is_surely_less(lower, upper))
 
 
 def row_of(xs: Any, index: Any) -> Any:

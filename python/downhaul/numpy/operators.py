@@ -9,6 +9,7 @@ import numpy as np
 
 from downhaul.numpy import folding, registry
 from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
+from downhaul.numpy.exact_numbers import note_operation
 from downhaul.numpy.index_forms import note_arithmetic
 from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
 from downhaul.numpy.registry import implements
@@ -102,9 +103,11 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
         primitives.check(is_nonzero, ZeroDivisionError, "division by zero")
     if name not in ("and", "or", "xor"):
         operands = tuple(to_number(x, int) if number_type(x) is bool else x for x in operands)
-    if name == "pow":
-        operands = _python_power(*operands)
-    return to_number(registry.function(ufunc)(*operands))
+    result = to_number(
+        registry.function(ufunc)(*(_python_power(*operands) if name == "pow" else operands))
+    )
+    note_operation(name, operands, result)
+    return result
 
 
 def _python_power(base: Any, exponent: Any) -> tuple[Any, Any]:

@@ -1,16 +1,25 @@
 """Tensors, as they enter and leave a transform."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 
+from downhaul import _native
 from downhaul.torch.bindings import ANY_SOURCE
+from downhaul.torch.data_numbers import DataNumber
+from downhaul.torch.encoded import Encoded
 from downhaul.torch.fakes import Fakes
 from downhaul.torch.symbols import SYMBOLIC
 from downhaul.tracing import derivatives
+from downhaul.tracing.builder import Builder
 from downhaul.tracing.capture.front_end import Leaves
+from downhaul.tracing.number import RuntimeNumber
+from downhaul.tracing.sizes import element_count
 from downhaul.tracing.storage import Array
+from downhaul.tracing.tensor import Tensor, known_value
 
 
 class TensorLeaves(Leaves):
@@ -42,3 +51,57 @@ class TensorLeaves(Leaves):
 
     def differentiating(self) -> AbstractContextManager[Any]:
         return torch.enable_grad()  # type: ignore[no-any-return]
+
+    def is_undecided(self, value: Any) -> bool:
+        if type(value) in SYMBOLIC:
+            is_known = type(value) is torch.SymBool and any(
+                map(statically_known_true, (value, torch.sym_not(value)))
+            )
+            return _depends_on_data(value) and not is_known
+        if not _is_dense(value):
+            return False
+        array = self._fakes.array_of(value)
+        return bool(element_count(array.shape) == 1) and known_value(array.read()) is None
+
+    def is_made_in(self, leaf: Any, block: Builder) -> bool:
+        return (
+            self._fakes.array_of(leaf).needs(block) if _is_dense(leaf) else _depends_on_data(leaf)
+        )
+
+    def unwrapped(self, leaf: Any) -> Any:
+        if type(leaf) not in SYMBOLIC:
+            return self.array_of(leaf) if _is_dense(leaf) else leaf
+        number = _native.run_unredirected(partial(self._fakes.symbols.number_of, leaf))
+        return number.as_tensor() if type(number) is DataNumber else number
+
+    def wrapped(self, value: Any, history: int) -> Any:
+        return _native.run_unredirected(partial(self._wrapped, value, history))
+
+    def history_of(self, leaf: Any) -> int:
+        if not _is_dense(leaf) or not leaf.requires_grad:
+            return 0
+        with torch.enable_grad():
+            return self._fakes.enter(leaf)
+
+    def _wrapped(self, value: Any, history: int) -> Any:
+        fakes = self._fakes
+        if type(value) is Array:
+            tensor = fakes.tensor_of(value, bool(history))
+            fakes.bind(tensor, value, history)
+            return tensor
+        if type(value) is not Tensor:
+            return fakes.to_torch(value) if issubclass(type(value), RuntimeNumber) else value
+        number = fakes.to_torch(DataNumber(value))
+        if type(number) is torch.SymInt and value.bounds and {*map(type, value.bounds)} == {int}:
+            low, high = value.bounds
+            if low < high:
+                fakes.symbols.environment.constrain_symbol_range(number.node.expr, low, high)
+        return number
+
+
+def _is_dense(value: Any) -> bool:
+    return issubclass(type(value), torch.Tensor) and not isinstance(value, Encoded)
+
+
+def _depends_on_data(value: Any) -> bool:
+    return type(value) in SYMBOLIC and bool(has_free_unbacked_symbols(value.node.expr))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ SUPPORTED_DTYPES = "bool, integers, floats of 16 to 64 bits, complex64 and compl
 DYNAMIC = -(2**63)
 
 MAX_OPS = 200_000
+_TOO_MANY_OPS = (
+    f"the function makes more than {MAX_OPS:,} operations, with the loops that it unrolls"
+)
 
 ESCAPED = (
     "a traced array is used outside the call that made it, from which it has escaped; "
@@ -33,6 +37,10 @@ ESCAPED = (
 )
 
 _CACHE_SIZE = 4096
+# In bytes of bytecode.
+_LONG_CODE = 8192
+_MOST_LINE_TABLES = 64
+_line_tables: dict[tuple[bytes, int], list[int | None]] = {}
 
 
 def is_supported(dtype: DType) -> bool:
@@ -99,7 +107,19 @@ def elements_attribute(data: np.ndarray[Any, Any]) -> ir.Attribute:
 
 def user_location() -> ir.Location:
     frame = user_frame()
-    return _location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+    code = frame.f_code
+    line = frame.f_lineno if frame.f_lasti < _LONG_CODE else _lines_of(code)[frame.f_lasti // 2]
+    return _location(code.co_filename, line or code.co_firstlineno, code.co_name)
+
+
+def _lines_of(code: CodeType) -> list[int | None]:
+    """That of each instruction. `f_lineno` searches from the start, and so does a code's hash."""
+    key = code.co_linetable, code.co_firstlineno
+    if (lines := _line_tables.get(key)) is None:
+        if len(_line_tables) == _MOST_LINE_TABLES:
+            _line_tables.clear()
+        lines = _line_tables[key] = [position[0] for position in code.co_positions()]
+    return lines
 
 
 @lru_cache(_CACHE_SIZE)
@@ -201,10 +221,11 @@ class Builder:
 
 
 def too_many_ops() -> UnsupportedError:
-    return UnsupportedError(
-        f"the function makes more than {MAX_OPS:,} operations, as Python's loops are unrolled; "
-        "write the longest with dh.fori_loop or dh.while_loop"
-    )
+    return UnsupportedError(_TOO_MANY_OPS)
+
+
+def is_too_many_ops(problem: object) -> bool:
+    return isinstance(problem, UnsupportedError) and str(problem).startswith(_TOO_MANY_OPS)
 
 
 def escaped() -> TraceError:

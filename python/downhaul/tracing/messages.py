@@ -114,7 +114,9 @@ def with_types(text: Any) -> Any:
 
 
 def _field_of(mark: re.Match[str]) -> Field:
-    field: Field = current_trace().texts.fields[int(mark[1].translate(_FROM_TAGS))]
+    texts, position = current_trace().texts, int(mark[1].translate(_FROM_TAGS))
+    texts.shown.add(position)
+    field: Field = texts.fields[position]
     return field
 
 

@@ -58,6 +58,8 @@ class Texts:
     """What `messages` and `capture.printing` know of a trace."""
 
     fields: list[Any] = field(default_factory=list)
+    # The positions of those that a print or an exception shows.
+    shown: set[int] = field(default_factory=set)
     # NumPy's, as they were at the start.
     options: Mapping[str, Any] = field(default_factory=np.get_printoptions)
     prints_when_run: bool = False

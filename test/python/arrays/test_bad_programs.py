@@ -87,7 +87,7 @@ REFUSALS = [
     ("np.fill_diagonal(c, 0, True)", dh.UnsupportedError, "only 2 arguments"),
     ("v.astype(np.longdouble)", dh.UnsupportedError, "dtype float128"),
     ("np.array(['a'])", dh.UnsupportedError, "dtype <U1"),
-    ("1 if v[0] > 0 else 0", dh.TraceError, "dh.cond"),
+    ("1 if v[0] > 0 else None", dh.TraceError, "one side of this branch"),
     ("t = np.arange(3); s = t[1:]; t += 1; a.sum(s[0] - 2)", dh.TraceError, "a size"),
     ("3 in i", dh.TraceError, "known only at run time"),
     ("np.arange(v[0])", dh.TraceError, "the size of a range"),

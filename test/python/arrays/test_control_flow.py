@@ -332,8 +332,8 @@ REFUSALS = [
     (lambda x: dh.scan(lambda c, y: y, 0, x), r"must give \(carry, y\)"),
     (lambda x: loop(lambda c: c + np.random.normal()), "would draw just once"),
     (lambda x: loop(lambda _: HISTORY.append(x), None), "cannot change HISTORY"),
-    (lambda x: x if x[0] else -x, "dh.cond, dh.while_loop"),
-    (lambda x: range(x.argmax()), "dh.fori_loop"),
+    (lambda x: any(x), "a test in a generator"),
+    (lambda x: range(x.argmax()), "outside a `for`"),
     (assigns_outer_variable, r"outer variable `count`.*count \+= 1"),
     (sets_attribute, r"attribute `last`.*state.last = x"),
     (sets_item, r"outer dict.*state\[\"x\"\] ="),
@@ -353,15 +353,16 @@ def test_refusal(function, message):
     assert "test_control_flow.py:" in str(raised.value)
 
 
-def test_a_loop_that_is_headed_past_the_limit_is_refused_early():
-    def unrolled(x):
-        for i in range(10**30):
-            x = x[::-1] + 1
-            if i == 15_000:
-                return x
+def test_a_loop_that_is_headed_past_the_limit_is_refused_early(monkeypatch):
+    monkeypatch.setattr("downhaul.flow.rows._SAMPLED_OPS", 500)
 
-    with pytest.raises(dh.UnsupportedError, match=r"(?s)dh.fori_loop.*for i in range"):
-        dh.trace(unrolled, np.ones(4))
+    def unrolled(x):
+        seen = []
+        for _ in range(10**9):
+            seen.append(np.linalg.inv(x))
+
+    with pytest.raises(dh.UnsupportedError, match=r"(?s)for _ in range.*is unrolled: `seen`"):
+        dh.trace(unrolled, np.eye(4))
 
 
 def test_outside_a_body_a_slice_is_clipped():

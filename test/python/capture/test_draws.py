@@ -69,5 +69,5 @@ def test_untraceable_draws_are_refused():
         dh.jit(lambda x: rng.poisson(x * 2))(vector())
     with pytest.raises(dh.UnsupportedError, match="bit_generator"):
         dh.jit(lambda: rng.bit_generator.state)()
-    with pytest.raises(dh.TraceError, match="branch"):
-        dh.jit(lambda x: x if rng.random() < 0.5 else -x)(vector())
+    with pytest.raises(dh.UnsupportedError, match="under a traced condition"):
+        dh.jit(lambda x: x if x[0] > 0 else x + rng.random())(vector())

@@ -24,7 +24,7 @@ def mismatch(x):
 
 
 def branch(x):
-    return x if x.sum() > 0 else -x
+    return x if x.sum() > 0 else None
 
 
 def constant_index(x):

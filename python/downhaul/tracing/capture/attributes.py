@@ -20,7 +20,7 @@ from typing import Any
 
 from downhaul._native import MISSING, class_attribute
 from downhaul.errors import UnsupportedError
-from downhaul.tracing.capture import bodies, libraries
+from downhaul.tracing.capture import bodies, libraries, places
 from downhaul.tracing.capture.containers import CapturedDict, CapturedNamespace, Container
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
@@ -226,13 +226,37 @@ def _store_variable(variables: Any, owner: Any, name: str, value: Any) -> None:
 
 
 def _is_idle_store(scope: Scope, owner: Any, name: str, value: Any) -> bool:
-    """Whether a body stores to an outer object what is there already. It may store nothing else."""
+    """Whether a body stores to an outer object what is there already. Refuses any other store that
+    cannot be undone."""
+    bodies.check_thawed(scope, owner)
     is_class = scope.outside is not None and issubclass(type(owner), type)
     if not is_class and not bodies.is_outside(scope, owner):
         return False
+    is_object = _is_followed(scope, owner) or type(owner) is SimpleNamespace
+    if scope.journal is not None and is_object and value is not MISSING:
+        _note_store(scope, owner, name)
+        return False
     if value is MISSING or scope.call(getattr, owner, name, MISSING) is not value:
-        raise bodies.refusal(f"set the attribute `{name}` of an outer object")
+        raise bodies.refusal(scope, f"set the attribute `{name}` of an outer object")
     return True
+
+
+def _note_store(scope: Scope, owner: Any, name: str) -> None:
+    """A store to a captured `__dict__`, or through a descriptor, is noted where it ends up."""
+    found, source = class_attribute(class_of(owner), name), scope.source_of(owner)
+    is_slot, key = type(found) is MemberDescriptorType, (id(owner), name)
+    if source is None and (is_slot or not _is_data_descriptor(found)):
+        bodies.note(scope, places.of_attribute(owner, name))
+    elif source is not None and is_slot:
+        old, was_stored = _load_slot(scope, owner, name), key in scope.stores
+
+        def put(value: Any) -> None:
+            scope.stores[key] = value, (object.__setattr__, owner, name, value)
+            if value is old and not was_stored:
+                del scope.stores[key]
+
+        get = functools.partial(_load_slot, scope, owner, name)
+        bodies.note(scope, places.Place(key, f"`{source.name}.{name}`", owner, get, put))
 
 
 def _defer_store(scope: Scope, owner: Any, name: str, value: Any, base: Any) -> None:

@@ -1,11 +1,13 @@
-"""The body of a loop or branch is traced once, however often it runs. So it may change no Python
-object that was there before it."""
+"""The body of a loop or branch is traced once, however often it runs. So it may change a Python
+object that was there before it only where `places` can undo that, and a body of `dh.cond` or its
+kin not at all."""
 
 from __future__ import annotations
 
 import gc
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -18,7 +20,10 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from downhaul.errors import UnsupportedError
+from downhaul.tracing.capture import places
 from downhaul.tracing.capture.wrappers import Wrapper
 
 if TYPE_CHECKING:
@@ -39,17 +44,50 @@ CHANGING = frozenset(
 )
 
 
-def refusal(what: str) -> UnsupportedError:
+def refusal(scope: Scope, what: str) -> UnsupportedError:
     return UnsupportedError(
-        f"cannot {what} inside dh.cond, dh.while_loop, dh.fori_loop or dh.scan, as it would be "
-        "done just once; carry or return the value, or write it into an array"
+        f"cannot {what} {where(scope)}, as it would be done just once; carry or return the value, "
+        "or write it into an array"
     )
+
+
+def where(scope: Scope) -> str:
+    if scope.journal is None:
+        return "inside dh.cond, dh.while_loop, dh.fori_loop or dh.scan"
+    return "in a compiled loop or under a traced condition"
+
+
+class Exit:
+    """Stands for the `__exit__` of a `with`, which only the body that has entered it may call."""
+
+    def __init__(self, scope: Scope, method: Any) -> None:
+        self._scope, self._method, self._body = scope, method, scope.outside
+        manager = getattr(method, "__self__", None)
+        self.may_suppress = type(manager) is suppress
+        self._has_effect = type(manager) is not np.errstate
+        scope.open_exits.append(self)
+
+    def __call__(self, /, *details: Any) -> Any:
+        if self._scope.outside is self._body:
+            self._scope.open_exits.remove(self)
+            return self._method(*details)
+        if self._has_effect and (details[0] is None or self.may_suppress):
+            raise UnsupportedError(
+                "cannot leave a `with` block on a traced condition; let the block end first"
+            )
+        return False
+
+    def close(self) -> None:
+        """For one that a traced branch has left open."""
+        if not self._has_effect:
+            self._method(None, None, None)
 
 
 def run_body(scope: Scope, function: Callable[..., Any], *args: Any, own: Any = ()) -> Any:
     """Calls a body with `args`, which are outside it, and then with `own`, which are not."""
-    around = scope.outside
-    scope.outside = _reachable(scope, [function, args, *scope.pending_changes()])
+    around = scope.outside, scope.journal
+    scope.outside = reachable(scope, [function, args, *scope.pending_changes()])
+    scope.journal = None
     try:
         return scope.call(function, *args, *own)
     except Exception as error:
@@ -57,10 +95,10 @@ def run_body(scope: Scope, function: Callable[..., Any], *args: Any, own: Any = 
         scope.swallowed = scope.swallowed or error
         raise
     finally:
-        scope.outside = around
+        scope.outside, scope.journal = around
 
 
-def _reachable(scope: Scope, roots: Iterable[Any]) -> dict[int, Any]:
+def reachable(scope: Scope, roots: Iterable[Any]) -> dict[int, Any]:
     """What the trace itself has made, and a body can get at."""
     found: dict[int, Any] = {}
     pending = list(roots)
@@ -72,7 +110,7 @@ def _reachable(scope: Scope, roots: Iterable[Any]) -> dict[int, Any]:
         found[id(value)] = value
         if issubclass(kind, Wrapper):
             pending += vars(value).get("_parts", ())
-        is_ours = kind.__module__.startswith(("downhaul.", "mlir."))
+        is_ours = kind.__module__.startswith(("downhaul.", "mlir.")) and kind is not places.Maybe
         if is_ours or kind is GeneratorType or scope.source_of(value):
             continue
         if kind is FunctionType:
@@ -99,18 +137,45 @@ def holds(container: Any, key: Any, value: Any) -> bool:
     return is_there and container[key] is value
 
 
+def note(scope: Scope, place: places.Place, what: str = "") -> None:
+    """To be called before a place is changed."""
+    check_thawed(scope, place.owner)
+    if not is_outside(scope, place.owner):
+        return
+    if scope.journal is None:
+        raise refusal(scope, what or f"change {place.name}")
+    if place not in scope.journal:
+        scope.journal[place] = place.get()
+
+
+def check_thawed(scope: Scope, owner: Any) -> None:
+    if id(owner) in scope.frozen:
+        raise UnsupportedError(
+            f"cannot change this {owner.__class__.__name__}: after a compiled loop or a branch on "
+            "a traced value, only the run knows which variables share it; make a new one"
+        )
+
+
 def check_change(scope: Scope, container: Any) -> None:
-    if is_outside(scope, container) and isinstance(container, _MUTABLE):
-        raise refusal(f"change an outer {container.__class__.__name__}")
+    is_watched = is_outside(scope, container) or id(container) in scope.frozen
+    if not is_watched or not isinstance(container, _MUTABLE):
+        return
+    kind = container.__class__.__name__
+    if issubclass(type(container), list | dict | deque):
+        name = places.variable_of(container) or f"a {kind}"
+        note(scope, places.of_contents(container, name, container), f"change an outer {kind}")
+    elif scope.journal is None or type(container) is container.__class__:
+        check_thawed(scope, container)
+        raise refusal(scope, f"change an outer {kind}")
 
 
 def check_iteration(scope: Scope, iterable: Any) -> None:
     if is_outside(scope, iterable) and hasattr(type(iterable), "__next__"):
-        raise refusal("advance an outer iterator")
+        raise refusal(scope, "advance an outer iterator")
 
 
 def check_library_call(scope: Scope, function: Any, args: tuple[Any, ...]) -> None:
-    if scope.outside is None:
+    if scope.outside is None and not scope.frozen:
         return
     kind = type(function)
     if kind in (BuiltinMethodType, MethodWrapperType) and type(function.__self__) is not ModuleType:

@@ -20,6 +20,7 @@ from downhaul.tracing.capture import attributes, bodies, libraries, printing
 from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.opaque import Opaque
+from downhaul.tracing.capture.places import UNBOUND
 from downhaul.tracing.capture.scope import Scope, current_scope
 from downhaul.tracing.capture.wrappers import Fixture, Wrapper
 from downhaul.tracing.messages import with_types
@@ -30,6 +31,8 @@ _HIGHER_ORDER = (
     *(itertools.accumulate, itertools.starmap, itertools.groupby, itertools.filterfalse),
     *(itertools.takewhile, itertools.dropwhile, functools.cmp_to_key, operator.call),
 )
+# The functions of the output modules that write something, and give nothing.
+_WRITING = ("debug", "info", "warning", "error", "exception", "critical", "log", "pprint", "pp")
 _NUMERIC = (int, float, bool, complex)
 _UNTRACEABLE = (eval, exec, open, input, breakpoint, memoryview, operator.methodcaller)
 
@@ -90,6 +93,15 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
     elif package in libraries.OUTPUT_MODULES:
         # Shown once, so not worth a new trace for each value.
         args = (x.source.value if is_number(x) else with_types(x) for x in map(as_number, args))
+        if getattr(function, "__name__", "") in _WRITING:
+            args = tuple(args)
+            if not scope.flow.decisions.may_write(functools.partial(function, *args, **kwargs)):
+                return None
+    elif _is_among(function, (min, max)) and args and kwargs.keys() <= {"default"}:
+        items = list(args[0]) if len(args) == 1 else args
+        if any(map(scope.flow.is_traced, items)):
+            return scope.flow.extreme(function, items)
+        args = [items] if len(args) == 1 else args
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):
@@ -162,7 +174,8 @@ def _getattr(scope: Scope, owner: Any, name: str, *default: Any) -> Any:
 
 
 def _locals(scope: Scope) -> Any:
-    return user_frame().f_locals
+    variables = user_frame().f_locals
+    return {name: x for name, x in variables.items() if x is not UNBOUND and name[0] != "."}
 
 
 def _vars(scope: Scope, *owner: Any) -> Any:
@@ -182,7 +195,10 @@ def _callable(scope: Scope, value: Any) -> bool:
 
 def _warn(scope: Scope, message: Any, category: Any = None, stacklevel: int = 1) -> None:
     # This frame and that of `call` lie between the user's and the warning.
-    warnings.warn(with_types(message), category, stacklevel=stacklevel + 2)
+    if scope.flow.decisions.may_write(
+        functools.partial(warnings.warn, with_types(message), category)
+    ):
+        warnings.warn(with_types(message), category, stacklevel=stacklevel + 2)
 
 
 def _handlers() -> dict[int, Callable[..., Any]]:

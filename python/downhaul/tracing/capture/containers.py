@@ -18,11 +18,13 @@ from collections.abc import (
     Sequence,
     ValuesView,
 )
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, user_frame
 from downhaul.tracing.capture import bodies
+from downhaul.tracing.capture.places import Place, of_contents
 from downhaul.tracing.capture.program import Source
 
 if TYPE_CHECKING:
@@ -57,9 +59,13 @@ class Container:
     def __eq__(self, other: object) -> bool:
         return bool(self.plain() == plain(other))
 
-    def _check_change(self, what: str = "") -> None:
-        if self._scope.outside is not None:
-            raise bodies.refusal(f"change {what or self._source.name}")
+    def _check_change(self, what: str = "", place: Callable[[], Place] | None = None) -> None:
+        """`place` gives what is to change, if a body can undo that."""
+        bodies.check_thawed(self._scope, self)
+        if self._scope.journal is not None and place:
+            bodies.note(self._scope, place())
+        elif self._scope.outside is not None:
+            raise bodies.refusal(self._scope, f"change {what or self._source.name}")
         frame = user_frame()
         line = frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name
         self.last_change = what or self._source.name, *line
@@ -123,7 +129,8 @@ class CapturedDict(Container, MutableMapping[Any, Any]):
         key = self._scope.as_key(key)
         # `self.w -= g` stores the array that is already there.
         if self._items.get(key, MISSING) is not value:
-            self._check_change("" if self._prefix is None else f"{self._prefix}{key}")
+            name = "" if self._prefix is None else f"{self._prefix}{key}"
+            self._check_change(name, partial(self._place, key))
             self._items[key] = self._stored[key] = value
         if self._keys is not None:
             self._keys[key] = None
@@ -222,6 +229,21 @@ class CapturedDict(Container, MutableMapping[Any, Any]):
         self._items[key] = value
         del self._stored[key]
 
+    def _place(self, key: Any) -> Place:
+        old, was_stored = self.get(key, MISSING), key in self._stored
+
+        def put(value: Any) -> None:
+            self._items[key] = self._stored[key] = value
+            if value is old and not was_stored:
+                del self._stored[key]
+            if self._keys is not None:
+                self._keys[key] = None
+                if value is MISSING:
+                    del self._keys[key]
+
+        name = f"`{self._item(key).name}`"
+        return Place((id(self), key), name, self, lambda: self._items[key], put)
+
     def _item(self, key: Any) -> Source:
         value = dict.get(self._source.value, key, MISSING)
         name = "" if self._prefix is None else f"{self._prefix}{key}"
@@ -308,7 +330,7 @@ class CapturedList(Container, Sequence[Any]):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if not bodies.holds(self.plain(), index, value):
-            self._check_change()
+            self._check_change(place=self._place)
             self.plain()[index] = value
 
     def __delitem__(self, index: Any) -> None:
@@ -345,6 +367,9 @@ class CapturedList(Container, Sequence[Any]):
             added = contents[kept:]
         if added:
             yield self._base.extend, self, tuple(added)
+
+    def _place(self) -> Place:
+        return of_contents(self.plain(), f"`{self._source.name}`", self)
 
     def _item(self, index: int) -> Any:
         if index not in self._items:

@@ -11,6 +11,7 @@ from downhaul.tracing.capture.program import Source
 from downhaul.tracing.storage import Array
 
 if TYPE_CHECKING:
+    from downhaul.tracing.builder import Builder as Block
     from downhaul.tracing.capture.numbers import Number
     from downhaul.tracing.capture.outputs import Builder, Outputs
     from downhaul.tracing.capture.scope import Scope
@@ -42,6 +43,27 @@ class Leaves(ABC):
     @abstractmethod
     def differentiating(self) -> AbstractContextManager[Any]:
         """Entered round a function whose derivative is taken."""
+
+    # The rest serves Python's branches and loops.
+
+    @abstractmethod
+    def is_undecided(self, value: Any) -> bool:
+        """Whether it is one number, which only the compiled code knows."""
+
+    @abstractmethod
+    def is_made_in(self, leaf: Any, block: Block) -> bool: ...
+
+    @abstractmethod
+    def unwrapped(self, leaf: Any) -> Any:
+        """An `Array`, a `Tensor` for a number that depends on data, or else a Python value."""
+
+    @abstractmethod
+    def wrapped(self, value: Any, history: int) -> Any:
+        """The reverse of `unwrapped`."""
+
+    @abstractmethod
+    def history_of(self, leaf: Any) -> int:
+        """A bit for each input that the library's own differentiation would reach from it."""
 
 
 class FrontEnd(ABC):

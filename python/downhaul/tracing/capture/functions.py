@@ -6,6 +6,7 @@ from typing import Any
 from downhaul._native import class_attribute
 from downhaul.tracing.capture import attributes
 from downhaul.tracing.capture.program import Source
+from downhaul.tracing.capture.resuming import routine_of
 from downhaul.tracing.capture.rewriting import rewritten
 from downhaul.tracing.capture.scope import ATOMS, Scope
 
@@ -14,14 +15,18 @@ def enter(
     scope: Scope, function: FunctionType, parameters: tuple[Any, ...]
 ) -> tuple[FunctionType, tuple[Any, ...]]:
     """The copy, and its parameters. The interpreter has filled in the real defaults."""
+    if routine_of(function.__code__):
+        return function, parameters
     closure = function.__closure__
     if id(function) not in scope.made_functions:
         source = scope.source_of(function) or _discover(scope, function, parameters)
         scope.guards.same_value(scope.guards.attribute(source, "__globals__"))
         closure = _capture_closure(scope, source) if closure else None
         parameters = _capture_defaults(scope, source, list(parameters))
-    copy = FunctionType(rewritten(function.__code__), function.__globals__, closure=closure)
-    return copy, parameters
+    code = rewritten(function.__code__)
+    if scope.journal is not None and (routine := routine_of(code)) and routine.catches:
+        scope.doubts.append(f"a `try` in {code.co_name} would not see its errors")
+    return FunctionType(code, function.__globals__, closure=closure), parameters
 
 
 def _discover(scope: Scope, function: FunctionType, parameters: tuple[Any, ...]) -> Source:

@@ -2,26 +2,25 @@
 
 import operator
 import sys
-from collections.abc import Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from downhaul._native import MISSING
 from downhaul.errors import TraceError, UnsupportedError
-from downhaul.tracing.builder import MAX_OPS, too_many_ops
-from downhaul.tracing.capture import attributes, bodies
+from downhaul.tracing.capture import attributes, bodies, places
 from downhaul.tracing.capture.calls import call
 from downhaul.tracing.capture.containers import Container, plain
+from downhaul.tracing.capture.places import UNBOUND, Maybe
 from downhaul.tracing.capture.scope import current_scope
-from downhaul.tracing.trace import current_trace
 
 __all__ = ["call"]
 
 # In a class pattern, these match the subject itself rather than its attributes.
 _SELF_MATCHING = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
-_LONG_RANGE = 1000
-_SAMPLED_OPS = 20_000
+
+class Unreachable(BaseException):
+    """Compiled code will have raised by now, whichever way its branches go."""
 
 
 def call_unpacked(_: object, function: Any, args: Any, kwargs: Any = None) -> Any:
@@ -84,8 +83,11 @@ def match_class(subject: Any, kind: type, keywords: tuple[str, ...], count: int)
     return tuple(values)
 
 
-def are_identical(left: Any, right: Any) -> bool:
+def are_identical(left: Any, right: Any) -> Any:
     scope = current_scope()
+    for constant, other in ((left, right), (right, left)):
+        if type(constant) is bool and is_traced(other):
+            return scope.flow.is_bool(other, constant)
     first, second = scope.source_of(left), scope.source_of(right)
     if left is right or first is None or second is None:
         return left is right
@@ -101,16 +103,24 @@ def in_place_operand(value: Any) -> Any:
 
 
 def check_cell_store(value: Any, cell: CellType, name: str) -> None:
-    if bodies.is_outside(current_scope(), cell) and (
-        cell == CellType() or cell.cell_contents is not value
-    ):
-        raise bodies.refusal(f"assign to the outer variable `{name}`")
+    if cell == CellType() or cell.cell_contents is not value:
+        note_cell_store(cell, name)
+
+
+def note_cell_store(cell: CellType, name: str) -> None:
+    bodies.note(
+        current_scope(), places.of_cell(cell, name), f"assign to the outer variable `{name}`"
+    )
 
 
 def check_item_store(value: Any, container: Any, key: Any) -> None:
     scope = current_scope()
     is_plain = not issubclass(type(container), Container)
-    if scope.outside is not None and is_plain and not bodies.holds(container, key, value):
+    if (
+        (scope.outside is not None or scope.frozen)
+        and is_plain
+        and not bodies.holds(container, key, value)
+    ):
         bodies.check_change(scope, container)
 
 
@@ -120,19 +130,47 @@ def check_change(container: Any) -> None:
 
 def check_iteration(iterable: Any) -> Any:
     bodies.check_iteration(current_scope(), iterable)
-    is_long = type(iterable) is range and iterable[_LONG_RANGE:]
-    return _within_limit(iterable) if is_long else iterable
+    return iterable
 
 
-def _within_limit(indices: range) -> Iterator[int]:
-    """Refuses a loop as soon as it is plainly headed past the limit, which takes long to reach."""
-    builder = current_trace().root
-    start, trips = builder.op_count, (indices[-1] - indices[0]) // indices.step + 1
-    for done, index in enumerate(indices):
-        made = builder.op_count - start
-        if made > _SAMPLED_OPS and made * trips > MAX_OPS * done:
-            raise too_many_ops()
-        yield index
+def is_traced(condition: Any) -> bool:
+    return type(condition) is not bool and current_scope().flow.is_traced(condition)
+
+
+def negation(value: Any) -> Any:
+    return current_scope().flow.negation(value) if is_traced(value) else not value
+
+
+def bound(value: Any, name: str) -> Any:
+    if value is not UNBOUND and type(value) is not Maybe:
+        return value
+    message = f"cannot access local variable '{name}' where it is not associated with a value"
+    if value is UNBOUND:
+        raise UnboundLocalError(message)
+    return current_scope().flow.bound(value, message)
+
+
+def for_loop(function: Any) -> Any:
+    return current_scope().flow.for_loop(function)
+
+
+def loop_iterable(iterable: Any) -> Any:
+    frame = sys._getframe(1)
+    site = frame.f_code.co_filename, frame.f_lineno
+    return current_scope().flow.iterable(check_iteration(iterable), site)
+
+
+def may_be_kept(iterator: Any) -> bool:
+    return current_scope().flow.may_be_kept(iterator)
+
+
+def hand_over(*operands: Any) -> Any:
+    *stop, closure, routine = operands
+    return current_scope().flow.finish(routine, sys._getframe(1).f_globals, closure, *stop)
+
+
+def with_exit(method: Any) -> bodies.Exit:
+    return bodies.Exit(current_scope(), method)
 
 
 def made_function(function: FunctionType) -> FunctionType:

@@ -51,11 +51,11 @@ def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Number(RuntimeNumber):
-    __slots__ = ("_scope", "_tensor", "is_specialized", "source")
+    __slots__ = ("_scope", "is_specialized", "source", "tensor")
 
     def __init__(self, scope: Scope, source: Source) -> None:
         self._scope = scope
-        self._tensor: Tensor | None = None
+        self.tensor: Tensor | None = None
         self.source = source
         self.is_specialized = False
 
@@ -69,13 +69,13 @@ class Number(RuntimeNumber):
         dtype = np.dtype(self.python_type)
         if self.is_specialized:
             return scalar(self.source.value, dtype)
-        if self._tensor is None:
+        if self.tensor is None:
             source = self.source
             if self.python_type is int:
                 source = self._scope.guards.computed(source.name, checked_int64, source)
                 self._scope.guards.same_type(source)
-            self._tensor = self._scope.inputs.add_scalar(source, dtype).read()
-        return self._tensor
+            self.tensor = self._scope.inputs.add_scalar(source, dtype).read()
+        return self.tensor
 
     def specialize(self) -> int | float:
         self.is_specialized = True

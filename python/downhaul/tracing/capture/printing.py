@@ -59,8 +59,8 @@ def print_values(
 
 
 @contextmanager
-def settled() -> Iterator[None]:
-    """Once the function is traced, makes its prints if none needs the code to run."""
+def settled(outputs: list[Callable[[], None]]) -> Iterator[None]:
+    """Once the function is traced, adds its prints to `outputs` if none needs the code to run."""
     texts = current_trace().texts
     try:
         yield
@@ -72,7 +72,7 @@ def settled() -> Iterator[None]:
     finally:
         for _, op, print_now in [] if texts.prints_when_run else texts.plain_prints:
             op.erase()
-            print_now()
+            outputs.append(print_now)
         texts.plain_prints.clear()
 
 

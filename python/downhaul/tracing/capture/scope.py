@@ -17,7 +17,7 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -41,6 +41,11 @@ from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.wrappers import Fixture, Wrapper
 from downhaul.tracing.number import RuntimeNumber
 
+if TYPE_CHECKING:
+    from downhaul.flow.session import Flow
+    from downhaul.tracing.capture.bodies import Exit
+    from downhaul.tracing.capture.places import Place
+
 # Guarded by value.
 ATOMS = frozenset({type(None), type(MISSING), bool, int, float, str, bytes})
 # Immutable, and told apart by their `repr`.
@@ -62,6 +67,8 @@ _CONTAINER_METHODS = (
 
 
 class Scope:
+    flow: Flow
+
     def __init__(
         self,
         front_end: FrontEnd,
@@ -85,6 +92,13 @@ class Scope:
         self.swallowed: Exception | None = None
         # While the body of a loop or branch is traced, the trace's own older objects, by id.
         self.outside: dict[int, Any] | None = None
+        # While that body is Python's own, what each place that it has changed held before.
+        self.journal: dict[Place, Any] | None = None
+        # The objects that must not change any more, by id. See `flow.patterns`.
+        self.frozen: dict[int, Any] = {}
+        # Reasons why a kept loop might not do just what the unrolled one does.
+        self.doubts: list[str] = []
+        self.open_exits: list[Exit] = []
         # What is called in place of some of the user's objects, by their ids.
         self.intercepted: dict[int, Callable[..., Any]] = {}
         self._stand_ins: dict[int, tuple[Source, Any]] = {}
@@ -148,6 +162,10 @@ class Scope:
     def is_host_number(self, value: object) -> bool:
         """Whether this is a number that the call path can compute with."""
         return issubclass(type(value), _HOST_NUMBERS)
+
+    def number_tensors(self) -> list[Any]:
+        """The inputs of the compiled code that are Python's numbers."""
+        return [number.tensor for number in self._numbers.values() if number.tensor]
 
     def compute(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Applies a pure function to numbers, now and at each call."""

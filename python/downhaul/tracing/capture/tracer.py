@@ -1,5 +1,7 @@
 """Traces one call of a function into a module and the program that calls it."""
 
+from __future__ import annotations
+
 import dataclasses
 import gc
 import inspect
@@ -7,7 +9,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from downhaul import _native
 from downhaul._native import StepKind, Treatment
@@ -16,6 +18,7 @@ from downhaul.tracing import results
 from downhaul.tracing.capture import functions, libraries, printing
 from downhaul.tracing.capture.calls import Caller, call
 from downhaul.tracing.capture.front_end import FrontEnd
+from downhaul.tracing.capture.hooks import Unreachable
 from downhaul.tracing.capture.inputs import Overlaps
 from downhaul.tracing.capture.program import Program, Slots, Source
 from downhaul.tracing.capture.scope import Scope, thread
@@ -23,6 +26,9 @@ from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.results import TracedModule
 from downhaul.tracing.sizes import Shape
 from downhaul.tracing.trace import Trace, Windows
+
+if TYPE_CHECKING:
+    from downhaul.flow.decisions import History
 
 # Past this many elements in all, a call runs long enough to repay giving up the GIL.
 _MANY_ELEMENTS = 1 << 13
@@ -52,32 +58,54 @@ class TracedCall(NamedTuple):
 
 def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
     """Changes nothing that the function can reach, whether it succeeds or not."""
+    from downhaul.flow.decisions import History  # which imports this package
+
+    history = History()
     overlaps: Overlaps = {}
     mirrors, windows = False, Windows()
-    while True:
-        try:
-            result, found, needs_mirrors = _trace(front_end, traced, overlaps, mirrors, windows)
-        except Error:
-            # What uses a slice may need its length.
-            if windows.keep_lengths or not windows.may_be_clipped:
-                raise
-            windows.keep_lengths = True
-            continue
-        if overlaps and found != overlaps:
-            raise UnsupportedError("the function acts differently when its arguments overlap")
-        if (found, needs_mirrors) == (overlaps, mirrors):
-            return result
-        overlaps, mirrors = found, needs_mirrors
+    with history.concluded():
+        while True:
+            try:
+                result, found, needs_mirrors = _trace(
+                    front_end, traced, overlaps, mirrors, windows, history
+                )
+            except Exception as error:
+                if history.revise(error):
+                    continue
+                # What uses a slice may need its length.
+                if (
+                    windows.keep_lengths
+                    or not windows.may_be_clipped
+                    or not isinstance(error, Error)
+                ):
+                    raise history.best_of(error) from error.__cause__
+                windows.keep_lengths = True
+                continue
+            if history.doubt and history.revise(history.doubt):
+                continue
+            if overlaps and found != overlaps:
+                raise UnsupportedError("the function acts differently when its arguments overlap")
+            if (found, needs_mirrors) == (overlaps, mirrors):
+                return result
+            overlaps, mirrors = found, needs_mirrors
 
 
 def _trace(
-    front_end: FrontEnd, traced: Call, overlaps: Overlaps, mirrors: bool, windows: Windows
+    front_end: FrontEnd,
+    traced: Call,
+    overlaps: Overlaps,
+    mirrors: bool,
+    windows: Windows,
+    history: History,
 ) -> tuple[TracedCall, Overlaps, bool]:
+    from downhaul.flow.session import Flow  # which imports this package
+
     scope = Scope(front_end, traced.size_policy, overlaps, call)
+    scope.flow = Flow(history)
     with _current(scope), Trace(_refuse_array) as trace, front_end.tracing(scope):
         trace.mirrors_writes = trace.needs_mirrors = mirrors
         trace.windows = windows
-        with printing.settled():
+        with scope.flow.decisions.recorded(), printing.settled(history.outputs):
             returned = _run(scope, traced)
         outputs = front_end.outputs(scope, returned)
         found = scope.inputs.guard_overlaps()
@@ -137,7 +165,13 @@ def _run(scope: Scope, traced: Call) -> Any:
     kwargs = dict(zip(keywords, values[count:], strict=True))
     start = partial(call, function, *values[:count], **kwargs)
     enter = partial(functions.enter, scope)
-    returned = _native.run_redirected(_treatments, libraries.treatment, enter, start)
+    try:
+        returned = _native.run_redirected(_treatments, libraries.treatment, enter, start)
+    except Unreachable:
+        returned = None
+    finally:
+        while scope.open_exits:
+            scope.open_exits.pop().close()
     if scope.swallowed is not None:
         raise scope.swallowed
     return returned

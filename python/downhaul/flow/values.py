@@ -1,0 +1,78 @@
+"""Arrays and numbers as branches and loops see them: NumPy's, whichever front end is tracing."""
+
+from typing import Any
+
+from downhaul.numpy import carries, folding
+from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
+from downhaul.numpy.carries import LeafType
+from downhaul.numpy.operands import to_tensor
+from downhaul.tracing.builder import Builder
+from downhaul.tracing.capture.front_end import Leaves
+from downhaul.tracing.capture.numbers import as_number
+from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.sizes import BOOL
+from downhaul.tracing.storage import Array
+from downhaul.tracing.symbolic import depends_on_data
+from downhaul.tracing.tensor import Tensor, full
+
+_TRACED = (TracedArray, TracedScalar, TracedNumber)
+
+
+def foreign() -> Leaves | None:
+    return current_scope().front_end.leaves
+
+
+def inward(leaf: Any) -> Any:
+    if own := foreign():
+        leaf = own.unwrapped(leaf)
+        if type(leaf) is Array:
+            return TracedArray(leaf)
+        return TracedNumber(leaf) if type(leaf) is Tensor else leaf
+    return as_number(leaf) if depends_on_data(leaf) else leaf
+
+
+def outward(leaf: Any, history: int = 0) -> Any:
+    """`history` is that of the values which it may be."""
+    if not (own := foreign()):
+        return leaf
+    if type(leaf) is TracedNumber:
+        return own.wrapped(leaf._tensor, history)
+    return own.wrapped(leaf._as_array() if type(leaf) in _TRACED else leaf, history)
+
+
+def history_of(leaf: Any) -> int:
+    return own.history_of(leaf) if (own := foreign()) else 0
+
+
+def is_traced(value: Any) -> bool:
+    """Whether it is one number, which only the compiled code knows."""
+    if type(value) in _TRACED:
+        return folding.depth(value) is None and bool(value.size == 1)
+    return own.is_undecided(value) if (own := foreign()) else depends_on_data(value)
+
+
+def is_made_in(leaf: Any, builder: Builder) -> bool:
+    """Whether it may need this block, and so cannot be used after it."""
+    if type(leaf) in (TracedScalar, TracedNumber):
+        return leaf._tensor.builder is builder
+    if type(leaf) is TracedArray:
+        return bool(leaf._array.needs(builder))
+    return own.is_made_in(leaf, builder) if (own := foreign()) else depends_on_data(leaf)
+
+
+def truth(value: Any) -> Tensor:
+    return carries.truth("if", inward(value))
+
+
+def is_array_or_number(leaf: Any) -> bool:
+    is_own = (own := foreign()) is not None and own.is_traced(leaf)
+    return is_own or isinstance(leaf, int | float | complex | Traced) or depends_on_data(leaf)
+
+
+def filler(kind: LeafType) -> Any:
+    """Stands where a value is needed that nothing will read."""
+    return kind.holding(full(kind.shape, 0, kind.dtype))
+
+
+def flag_tensor(flag: Any) -> Tensor:
+    return to_tensor(flag, BOOL)
