@@ -136,9 +136,9 @@ def _export(parser: Parser) -> None:
         help="keep this submodule's boundary; may be repeated",
     )
     parser.add_argument(
-        "--arrays",
-        choices=("numpy", "torch"),
-        help="what the examples are passed as (default: torch for an nn.Module, otherwise numpy)",
+        "--tensors",
+        action="store_true",
+        help="pass the arrays as PyTorch's tensors, as is done for an nn.Module",
     )
 
 

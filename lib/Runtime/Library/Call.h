@@ -7,7 +7,7 @@
 
 namespace downhaul::library {
 
-/// What was linked into this library.
+/// One of the cases that were linked into this library. All have the same regions.
 struct Contents {
   Plan plan;
   /// Where the plan's regions lie.

@@ -5,17 +5,18 @@
 #include "downhaul/Runtime/CpuFeatures.h"
 
 #include <algorithm>
+#include <optional>
 
 using namespace downhaul::library;
 
 // `downhaul.libraries.linker` supplies these.
 extern "C" {
-extern const int64_t dhLibraryPlan[];
+extern char dhLibraryPlan[];
+/// Their count, then for each the bytes from `dhLibraryPlan` to its plan, its entry and its CUDA
+/// module.
+extern const int64_t dhLibraryCases[];
 extern const char dhLibrarySignatureText[];
 extern char dhLibraryData[];
-int32_t dhLibraryEntry(DhCall *, const DhArray *, DhArray *) asm("main");
-[[gnu::weak,
-  gnu::visibility("hidden")]] extern DhCudaModule dhLibraryCudaModule asm("dh.cuda_module");
 }
 
 namespace {
@@ -25,11 +26,42 @@ constexpr int32_t kMaxThreads = 1024;
 thread_local std::string lastMessage;
 thread_local const char *lastError = "";
 
-const Contents &getContents() {
+std::vector<Contents> readCases() {
+  std::vector<Contents> cases;
+  const int64_t *next = dhLibraryCases;
+  auto readAddress = [&] { return reinterpret_cast<uintptr_t>(dhLibraryPlan) + *next++; };
+  for (int64_t count = *next++; count > 0; --count) {
+    Plan plan = readPlan(reinterpret_cast<const int64_t *>(readAddress()));
+    auto entry = reinterpret_cast<DhEntry>(readAddress());
+    auto *module = reinterpret_cast<DhCudaModule *>(readAddress());
+    cases.push_back({plan, dhLibraryData, entry, plan.isCuda ? module : nullptr});
+  }
+  return cases;
+}
+
+const std::vector<Contents> &getCases() {
   // Never destroyed: another thread may be in a call while the process exits.
-  static const Contents &contents =
-      *new Contents{readPlan(dhLibraryPlan), dhLibraryData, dhLibraryEntry, &dhLibraryCudaModule};
-  return contents;
+  static const auto &cases = *new std::vector<Contents>(readCases());
+  return cases;
+}
+
+/// Calls the first case that takes the arguments. One that refuses them has written nothing.
+void callAny(const downhaul_array *arguments, downhaul_array *results,
+             const downhaul_queue &queue) {
+  std::optional<Failure> refusal;
+  for (const Contents &contents : getCases()) {
+    try {
+      return call(contents, arguments, results, queue);
+    } catch (const Failure &failure) {
+      if (failure.status != DOWNHAUL_BAD_ARGUMENT)
+        throw;
+      if (!refusal)
+        refusal = failure;
+      else if (refusal->message.find(failure.message) == std::string::npos)
+        refusal->message += "; and in another case, " + failure.message;
+    }
+  }
+  throw *refusal;
 }
 
 void checkCount(const char *what, const void *list, int32_t count, size_t expected) {
@@ -48,13 +80,12 @@ int32_t dhLibraryCall(const downhaul_array *arguments, int32_t argumentCount,
                       downhaul_array *results, int32_t resultCount,
                       const downhaul_queue *queue) try {
   try {
-    const Contents &contents = getContents();
-    const Plan &plan = contents.plan;
+    const Plan &plan = getCases().front().plan;
     if (std::string lack = downhaul::explainMissingCpuFeatures(plan.cpuFeatures); !lack.empty())
       throw Failure{DOWNHAUL_DEVICE_ERROR, "DeviceError", lack};
     checkCount("arguments", arguments, argumentCount, plan.parameters.size());
     checkCount("results", results, resultCount, plan.results.size());
-    call(contents, arguments, results, queue ? *queue : downhaul_queue{});
+    callAny(arguments, results, queue ? *queue : downhaul_queue{});
     return DOWNHAUL_OK;
   } catch (const Failure &failure) {
     lastMessage = failure.error + ": " + failure.message;

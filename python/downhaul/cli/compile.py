@@ -10,6 +10,8 @@ from downhaul.cli.outputs import check_output, cleaning_up, writing
 from downhaul.cli.progress import step
 from downhaul.cli.reporting import Failure, UsageError
 from downhaul.errors import DeviceError
+from downhaul.libraries.programs import compile_cases
+from downhaul.libraries.saving import save_library
 from downhaul.runtime import compiler
 from downhaul.runtime.target import Target
 
@@ -43,9 +45,9 @@ def _save_library(options: Namespace, target: Target) -> None:
     with step("Compiling", options.quiet):
         if programs.is_text(options.program):
             graphs.check_passes(program._module, options.program)
-        executable = program.graph.compile(*target)
+        cases = compile_cases(program, target)
     with step(f"Writing {library}", options.quiet), cleaning_up():
-        executable.save_library(library)
+        save_library(library, cases, program.__name__, target)
 
 
 def _emit_stage(options: Namespace, target: Target) -> None:

@@ -22,7 +22,7 @@ from downhaul.cli.progress import step
 from downhaul.cli.reporting import Failure, UsageError, blaming, suggestion
 from downhaul.cli.values import read_values
 from downhaul.errors import is_user_file, locate
-from downhaul.export.exporting import module_of
+from downhaul.export.drafts import module_of
 from downhaul.tracing.sizes import is_bfloat16
 
 
@@ -48,7 +48,7 @@ def main(options: Namespace) -> None:
     owner = module_of(function)
     if owner is not None and owner.training and not options.quiet:
         print(f"note: {name} is in training mode, and is exported so", file=sys.stderr)
-    as_tensors = options.arrays == "torch" if options.arrays else owner is not None
+    as_tensors = options.tensors or owner is not None
     with step(f"Tracing {name}", options.quiet), _running(f"cannot export {name}"):
         args = tuple(_example(value, as_tensors) for value in values.positional)
         kwargs = {key: _example(value, as_tensors) for key, value in values.named.items()}
@@ -57,10 +57,8 @@ def main(options: Namespace) -> None:
                 function, args, kwargs, dynamic=options.dynamic, preserve=tuple(options.preserve)
             )
         except Exception as error:
-            if not as_tensors and not options.arrays and "torch" in sys.modules:
-                error.add_note(
-                    "It was given NumPy arrays. If it takes tensors, add --arrays torch."
-                )
+            if not as_tensors and "torch" in sys.modules:
+                error.add_note("It was given NumPy arrays. If it takes tensors, add --tensors.")
             raise
     with step(f"Writing {options.output}", options.quiet), cleaning_up():
         program.save(options.output)

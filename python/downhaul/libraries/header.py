@@ -66,10 +66,15 @@ def write(signature: dict[str, Any], plan: Plan) -> str:
 
 def _summary(signature: dict[str, Any], plan: Plan) -> list[str]:
     arch = signature["arch"] or "the processor of the machine that saved it"
-    arguments = [
-        f"{index}. {each.name}: {each.description}{', written in place' if each.is_written else ''}"
-        for index, each in enumerate(plan.parameters)
-    ]
+    arguments = []
+    for index, each in enumerate(signature["arguments"]):
+        own = plan.parameters[index]
+        # A size is symbolic if it is in any of the library's cases.
+        is_wider = each["sizes"] != own.sizes
+        kind = (
+            f"{describe(each['dtype'], each['sizes'])}, row-major" if is_wider else own.description
+        )
+        arguments.append(f"{index}. {own.name}: {kind}{', written in place' * each['written']}")
     results = []
     for index, each in enumerate(signature["results"]):
         base = each.get("is_argument", each.get("view_of_argument"))

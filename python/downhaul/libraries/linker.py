@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
 from downhaul.errors import Error
@@ -23,12 +24,13 @@ _EXPORTS = {
 }
 # Code reaches only 2 GB from itself, so that the data, of any size, comes last. The linker would
 # hold all of it in memory, and gets only a placeholder.
-_LAYOUT = f"""SECTIONS {{
-  .downhaul.plan : ALIGN(8) {{ dhLibraryPlan = .; KEEP(plan(*)) }}
+_LAYOUT = Template(f"""SECTIONS {{
+  .downhaul.plan : ALIGN(8) {{ dhLibraryPlan = .; KEEP(plan(*)) dhLibraryCases = .; $cases }}
   {SIGNATURE_SECTION} : {{ dhLibrarySignatureText = .; KEEP(signature(*)) }}
   .downhaul.data : ALIGN({ALIGNMENT}) {{ dhLibraryData = .; KEEP(data(*)) }}
 }} INSERT AFTER .bss
-"""
+""")
+_ENTRY, _CUDA_MODULE = "main", "dh.cuda_module"
 _OPTIONS = (
     *("-shared", "--no-undefined", "--gc-sections", "--strip-all", "--eh-frame-hdr"),
     *("--hash-style=both", "-znoexecstack", "-znow"),
@@ -40,10 +42,12 @@ _OPTIONS = (
 
 
 class Contents(NamedTuple):
-    objects: list[bytes]
-    plan: bytes
+    # Of each case.
+    objects: list[list[bytes]]
+    plans: list[bytes]
     signature: str
     captured: Captured
+    is_cuda: bool
 
 
 def link(library: Path, prefix: str, contents: Contents, header: str) -> None:
@@ -59,12 +63,13 @@ def link(library: Path, prefix: str, contents: Contents, header: str) -> None:
         )
     with tempfile.TemporaryDirectory(prefix=".downhaul-", dir=library.parent) as name:
         folder = Path(name)
-        command = _prepare(folder, prefix, contents)
-        process = subprocess.run(
-            [*command, f"--soname={library.name}"], cwd=folder, capture_output=True
-        )
-        if process.returncode != 0:
-            raise Error(f"cannot link {library}:\n{process.stderr.decode(errors='replace')}")
+        try:
+            arguments = _prepare(folder, prefix, contents)
+            _run(folder, "ld.lld", *arguments, f"--soname={library.name}")
+        except subprocess.CalledProcessError as error:
+            raise Error(
+                f"cannot link {library}:\n{error.stderr.decode(errors='replace')}"
+            ) from None
         with (folder / "library").open("r+b") as file:
             elf.refill_last_section(file, contents.captured.write)
         (folder / "header").write_text(header, "utf-8")
@@ -73,20 +78,21 @@ def link(library: Path, prefix: str, contents: Contents, header: str) -> None:
 
 
 def _prepare(folder: Path, prefix: str, contents: Contents) -> list[str | Path]:
-    """Writes the linker's inputs, and gives the command that is to run beside them."""
-    objects = {f"{index}.o": each for index, each in enumerate(contents.objects)}
+    """Writes the linker's inputs, and gives its arguments."""
+    objects = [
+        name for case, each in enumerate(contents.objects) for name in _add_case(folder, case, each)
+    ]
     exports = "".join(f"{prefix}_{name}; " for name in _EXPORTS)
     texts = {
         "signature": contents.signature + "\0",
-        "layout": _LAYOUT,
+        "layout": _LAYOUT.substitute(cases=_table_of_cases(contents)),
         "exports": f"{{ global: {exports}local: *; }};",
     }
-    for name, data in (*objects.items(), ("plan", contents.plan), ("data", bytes(ALIGNMENT))):
+    for name, data in (("plan", b"".join(contents.plans)), ("data", bytes(ALIGNMENT))):
         (folder / name).write_bytes(data)
     for name, text in texts.items():
         (folder / name).write_text(text)
     return [
-        Path(sys.base_prefix, "bin", "ld.lld"),
         *_OPTIONS,
         *("--script=layout", "--version-script=exports", "--output=library"),
         *(f"--defsym={prefix}_{name}={symbol}" for name, symbol in _EXPORTS.items()),
@@ -95,3 +101,44 @@ def _prepare(folder: Path, prefix: str, contents: Contents) -> list[str | Path]:
         *sorted(_SUPPORT.glob("*.stub")),
         *("--format=binary", "plan", "signature", "data"),
     ]
+
+
+def _add_case(folder: Path, case: int, objects: list[bytes]) -> list[str]:
+    """All cases have the same symbols, so each but the first is linked apart, and hides them."""
+    names = [f"{case}.{index}.o" for index in range(len(objects))]
+    for name, data in zip(names, objects, strict=True):
+        (folder / name).write_bytes(data)
+    if case == 0:
+        return names
+    _run(folder, "ld.lld", "--relocatable", f"--output={case}.o", *names)
+    kept = (_ENTRY, _CUDA_MODULE)
+    _run(folder, "llvm-objcopy", *(f"--keep-global-symbol={x}" for x in kept), f"{case}.o")
+    _run(
+        folder,
+        "llvm-objcopy",
+        *(f"--redefine-sym={x}={_symbol(x, case)}" for x in kept),
+        f"{case}.o",
+    )
+    return [f"{case}.o"]
+
+
+def _symbol(name: str, case: int) -> str:
+    return f"{name}.case{case}" if case else name
+
+
+def _table_of_cases(contents: Contents) -> str:
+    """As `lib/Runtime/Library/Exports.cpp` reads it. Distances need no relocation at run time."""
+    words, offset = [str(len(contents.plans))], 0
+    for case, plan in enumerate(contents.plans):
+        entry, module = (
+            f"ABSOLUTE({_symbol(name, case)}) - ABSOLUTE(dhLibraryPlan)"
+            for name in (_ENTRY, _CUDA_MODULE)
+        )
+        words += [str(offset), entry, module if contents.is_cuda else "0"]
+        offset += len(plan)
+    return " ".join(f"QUAD({word})" for word in words)
+
+
+def _run(folder: Path, tool: str, *arguments: str | Path) -> None:
+    command = [Path(sys.base_prefix, "bin", tool), *arguments]
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)

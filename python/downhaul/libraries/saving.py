@@ -4,7 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from downhaul import _native
 from downhaul._native import StepKind
 from downhaul.errors import UnsupportedError, locate
 from downhaul.libraries import header, linker
+from downhaul.libraries.captured import Captured
+from downhaul.libraries.cases import merged
 from downhaul.libraries.guards import Fixed, Guards
 from downhaul.libraries.loader import ABI_VERSION
 from downhaul.libraries.parameters import Given, Parameter
@@ -24,14 +26,26 @@ from downhaul.tracing.capture.tracer import TracedCall
 from downhaul.tracing.messages import prints_in
 
 
+class Case(NamedTuple):
+    code: _native.Code
+    traced: TracedCall
+
+
 def save_library(
-    path: str | os.PathLike[str], code: _native.Code, traced: TracedCall, name: str, target: Target
+    path: str | os.PathLike[str], cases: list[Case], name: str, target: Target
 ) -> None:
+    """A call of the library goes to the first case that holds for it. All share what is captured."""
     library = Path(path)
     if library.suffix == ".h" or not library.name or os.fspath(path).endswith("/"):
         raise ValueError(f"a library needs a file name such as 'model.so', not {os.fspath(path)!r}")
     try:
-        plan, views, description = _translate(code, traced, target)
+        guards = [_sort_guards(case.traced) for case in cases]
+        captured = Captured(array for each in guards for array in each.captured)
+        translated = [
+            _translate(case, each, captured, target)
+            for case, each in zip(cases, guards, strict=True)
+        ]
+        description = merged([each for _, each in translated])
     except Refusal as refusal:
         raise locate(UnsupportedError(f"{name} cannot be saved as a library: {refusal}")) from None
     prefix = symbol_prefix(library.stem)
@@ -39,8 +53,16 @@ def save_library(
         **{"abi": ABI_VERSION, "prefix": prefix, "function": name},
         **{"target": target.name, "arch": target.arch, **description},
     }
-    contents = linker.Contents(code.objects, plan.encode(), json.dumps(signature), views.captured)
-    linker.link(library, prefix, contents, header.write(signature, plan))
+    # Only now is it known which regions are written.
+    plans = [plan._replace(regions=captured.regions()) for plan, _ in translated]
+    contents = linker.Contents(
+        [case.code.objects for case in cases],
+        [plan.encode() for plan in plans],
+        json.dumps(signature),
+        captured,
+        target.is_cuda,
+    )
+    linker.link(library, prefix, contents, header.write(signature, plans[0]))
 
 
 def symbol_prefix(stem: str) -> str:
@@ -50,9 +72,7 @@ def symbol_prefix(stem: str) -> str:
     return word if word[0].isalpha() else f"lib{word}"
 
 
-def _translate(
-    code: _native.Code, traced: TracedCall, target: Target
-) -> tuple[Plan, Views, dict[str, Any]]:
+def _sort_guards(traced: TracedCall) -> Guards:
     program = traced.program
     if draws := [step.condition for step in program.prologue if step.kind is StepKind.CALL]:
         raise Refusal(
@@ -61,8 +81,14 @@ def _translate(
         )
     if prints_in(traced.module.module.operation):
         raise Refusal("print needs Python at each call; return the values instead")
-    guards = Guards(program)
-    views = Views(guards)
+    return Guards(program)
+
+
+def _translate(
+    case: Case, guards: Guards, captured: Captured, target: Target
+) -> tuple[Plan, dict[str, Any]]:
+    code, traced = case
+    program, views = traced.program, Views(guards, captured)
     parameters = guards.parameters()
     inputs = _inputs(traced, guards, views)
     if len(program.inputs) > len(inputs):
@@ -79,7 +105,7 @@ def _translate(
         draw_count=max(program.draw_count, 0),
         constants=guards.registers.finish(),
         parameters=[given.for_plan() for given in parameters],
-        regions=views.captured.regions(),
+        regions=[],
         instructions=guards.registers.instructions,
         inputs=inputs,
         blocks=results.blocks,
@@ -94,7 +120,6 @@ def _translate(
     }
     return (
         plan,
-        views,
         {
             "arguments": [given.for_signature() for given in parameters],
             "results": results.described,

@@ -14,9 +14,9 @@ from downhaul.tracing.sizes import DType
 
 
 class Views:
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: Guards, captured: Captured) -> None:
         self._guards = guards
-        self.captured = Captured(guards.captured)
+        self._captured = captured
 
     def of_number(self, value: Value, dtype: DType) -> View:
         stored = Fixed(as_stored(value.value)) if isinstance(value, Fixed) else value
@@ -28,7 +28,7 @@ class Views:
             parameter.is_written |= is_written and parameter.is_writeable
             return View(Base.PARAMETER, parameter.index, dtype_code(parameter.dtype))
         array: Any = value.value if isinstance(value, Fixed) else None
-        place = self.captured.locate(array, is_written) if isinstance(array, np.ndarray) else None
+        place = self._captured.locate(array, is_written) if isinstance(array, np.ndarray) else None
         if place is None:
             raise Refusal(f"{value.name} is not an array in the host's memory that it has read")
         strides = [stride // array.itemsize for stride in array.strides]

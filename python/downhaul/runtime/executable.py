@@ -10,7 +10,7 @@ from mlir import ir
 
 from downhaul import _native
 from downhaul.errors import DeviceError, TraceError, UnsupportedError, locate
-from downhaul.libraries.saving import save_library
+from downhaul.libraries.saving import Case, save_library
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.target import Target
@@ -48,7 +48,7 @@ class Executable(Dispatcher):
         """
         if self._traced.details:
             raise locate(UnsupportedError("a graph of PyTorch code cannot be saved as a library"))
-        save_library(path, self._code, self._traced, self._name, self._target)
+        save_library(path, [Case(self._code, self._traced)], self._name, self._target)
 
     def __repr__(self) -> str:
         return f"<Executable of {self._name}>"
