@@ -1,14 +1,15 @@
 """Results that are views of an argument, or of each other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from mlir import ir
 
 from downhaul.errors import FormatError, UnsupportedError
-from downhaul.export.description import Leaf, View
+from downhaul.export.description import Form, Leaf, View
 from downhaul.export.formulas import Values
 from downhaul.export.front_ends import Held
 from downhaul.export.ledger import Ledger
+from downhaul.tracing.sizes import Shape, broadcasts_to, element_count, is_complex
 from downhaul.tracing.storage import Array, Storage
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.views import RuntimeIndex
@@ -34,39 +35,54 @@ def views_of(array: Array, ledger: Ledger) -> tuple[View, ...] | None:
 
 
 def viewed(array: Array, views: Sequence[View], values: Values) -> Array:
+    """No compiled code checks a view that is returned, so this does."""
     for view in views:
+        starts, shape = values.shape(view.starts), values.shape(view.shape)
+        is_shape = all(size >= 0 for size in shape)
         match view.operation:
-            case "slice":
-                array = array.slice(values.shape(view.starts), values.shape(view.shape), view.steps)
-            case "transpose":
+            case "slice" if is_shape and _is_inside(array.shape, starts, shape, view.steps):
+                array = array.slice(starts, shape, view.steps)
+            case "transpose" if sorted(view.steps) == [*range(array.ndim)]:
                 array = array.transpose(view.steps)
-            case "reshape":
-                array = array.reshape(values.shape(view.shape))
-            case "broadcast":
-                array = array.broadcast(values.shape(view.shape))
-            case "diagonal":
+            case "reshape" if is_shape and element_count(shape) == element_count(array.shape):
+                array = array.reshape(shape)
+            case "broadcast" if is_shape and broadcasts_to(array.shape, shape):
+                array = array.broadcast(shape)
+            case "diagonal" if array.ndim > 1 and array.shape[-1] == array.shape[-2]:
                 array = array.diagonal()
-            case "real" | "imag":
+            case "real" | "imag" if is_complex(array.dtype):
                 array = array.part(view.operation)
-            case unknown:
-                raise FormatError(f"the program returns the unknown view {unknown!r}")
+            case other:
+                raise FormatError(f"the program returns a {other} that does not fit its array")
     return array
 
 
+def _is_inside(whole: Shape, starts: Shape, shape: Shape, steps: Sequence[int]) -> bool:
+    if not len(whole) == len(starts) == len(shape) == len(steps):
+        return False
+    return all(
+        size == 0 or (0 <= start < length and 0 <= start + (size - 1) * step < length)
+        for length, start, size, step in zip(whole, starts, shape, steps, strict=True)
+    )
+
+
 def refuse_overlap(
-    leaves: Sequence[Leaf], arguments: Sequence[Held], weights: Sequence[tuple[Leaf, Held]] = ()
+    leaves: Sequence[Leaf],
+    arguments: Sequence[Held],
+    weights: Mapping[str, Array],
+    written_weights: Collection[str],
 ) -> None:
     """A function's code takes its arguments to be apart from all else, where one is written."""
-    owners = {held.value.storage: leaf for leaf, held in weights}
-    owners |= {held.value.storage: leaf for leaf, held in weights if leaf.is_written}
+    owners = {array.storage: (name, False) for name, array in weights.items()}
+    owners |= {weights[name].storage: (name, True) for name in written_weights}
     for leaf, held in zip(leaves, arguments, strict=True):
-        if type(held.value) is Array:
-            other = owners.setdefault(held.value.storage, leaf)
-            if other is not leaf and (leaf.is_written or other.is_written):
+        if held.form is Form.ARRAY:
+            other, is_written = owners.get(held.value.storage, (None, False))
+            if other is not None and (leaf.is_written or is_written):
                 raise UnsupportedError(
-                    f"{other.name} and {leaf.name} share memory, and one of them is written; "
-                    "pass a copy"
+                    f"{other} and {leaf.name} share memory, and one of them is written; pass a copy"
                 )
+            owners[held.value.storage] = leaf.name, leaf.is_written
 
 
 def keep_in_step(

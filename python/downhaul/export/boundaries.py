@@ -6,15 +6,15 @@ from typing import Any
 
 from mlir import ir
 
-from downhaul.errors import locate
-from downhaul.export import aliasing, nests, parameters, signatures
+from downhaul.errors import TraceError, locate
+from downhaul.export import aliasing, modules, nests, parameters, signatures
 from downhaul.export.description import Call, Form, Function
 from downhaul.export.formulas import Values
 from downhaul.export.front_ends import Held
 from downhaul.export.nests import Parts
 from downhaul.export.recording import Example, Recorded, Recorder, Subject
 from downhaul.export.splicing import result_tensor, result_type
-from downhaul.tracing import levels
+from downhaul.tracing import levels, messages
 from downhaul.tracing.builder import Value, context
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.storage import Array
@@ -43,6 +43,8 @@ def boundary(name: str, f: Callable[..., Any]) -> Callable[..., Any]:
     """A function like `f` whose calls `dh.export` keeps apart, as the submodule `name`."""
     if type(name) is not str or not name:
         raise locate(TypeError(f"dh.boundary needs a name, not {name!r}"))
+    if messages.has_values(name):
+        raise locate(TraceError("the name of a boundary cannot depend on a traced value"))
     return Boundary("boundary", name, f)
 
 
@@ -64,7 +66,9 @@ def cross(
     recorded = recorder.record(Subject(path, call, taken, examples, parts.originals, True))
     function = recorded.function
     values = signatures.check(function, arguments)
-    aliasing.refuse_overlap(function.arguments, arguments)
+    aliasing.refuse_overlap(
+        function.arguments, arguments, *_weights_among(recorder, function, arguments)
+    )
 
     declaration = next(recorder.symbols)
     results = _emit_call(recorder, declaration, recorded, arguments, values)
@@ -87,6 +91,18 @@ def cross(
 
     _restore_aliasing(function, arguments, results, values, note_aliasing)
     return nests.build(function.returned, map(library.made, results), iter(recorded.originals))
+
+
+def _weights_among(
+    recorder: Recorder, function: Function, arguments: Sequence[Held]
+) -> tuple[dict[str, Array], set[str]]:
+    """The arguments that are also weights of the function's, and the names of those it writes."""
+    called = modules.reachable(recorder.functions, [function.symbol])
+    used = {each.weight for callee in called for each in callee.inputs}
+    inputs = (x.value for x in arguments if x.form is Form.ARRAY and x.value.storage.input)
+    named = {recorder.weight_name(array.storage.input): array for array in inputs}
+    found = {name: array for name, array in named.items() if name in used}
+    return found, found.keys() & modules.written_weights(called)
 
 
 def _emit_call(

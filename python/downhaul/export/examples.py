@@ -34,11 +34,12 @@ class Given:
 
     def examples(self, dynamic: bool, resized: Resizing) -> list[Example]:
         made = []
+        sizes: tuple[Any, ...]
         for name, held in zip(self.parts.names, self.leaves, strict=True):
             if held.form is Form.NUMBER:
                 sizes, is_symbolic = (held.value,), [dynamic and type(held.value) is int]
             else:
-                sizes = tuple(resized(*each) for each in enumerate(held.shape))
+                sizes = tuple(resized(axis, int(size)) for axis, size in enumerate(held.shape))
                 is_symbolic = [dynamic and size >= ORDINARY_SIZE for size in sizes]
             made.append(Example(name, held.form, held.dtype, sizes, (*is_symbolic,), held.order))
         return made

@@ -41,10 +41,7 @@ def as_array(value: Any, name: str) -> NDArray | None:
     ):
         raise UnsupportedError(f"{name} is no dense tensor in the CPU's memory")
     is_pending = value.is_conj() or value.is_neg()
-    array: NDArray = tensors.as_host_array(
-        value.resolve_conj().resolve_neg() if is_pending else value
-    )
-    return array
+    return tensors.as_host_array(value.resolve_conj().resolve_neg() if is_pending else value)
 
 
 class Exchange:

@@ -11,7 +11,7 @@ from downhaul.export.description import Function
 from downhaul.export.drafts import Draft, module_of
 from downhaul.export.examples import ORDINARY_SIZE, Given, Resizing
 from downhaul.export.naming import Weights
-from downhaul.export.program import PathError, Program
+from downhaul.export.program import PathError, Program, unknown_path
 from downhaul.export.recording import Subject
 from downhaul.runtime import compiler
 from downhaul.runtime.jit import Jitted
@@ -57,9 +57,10 @@ def _export(f: Any, arguments: parameters.Arguments, dynamic: bool, paths: list[
     calls = [x for each in modules.reachable(draft.functions, entries) for x in each.calls]
     called = dict.fromkeys(call.path for call in calls)
     for path in (each for each in paths if each not in called):
-        problem = "the example never calls" if path in preserved else "there is no submodule"
-        known = dict.fromkeys(each for each in (*submodules, *called) if each and each != path)
-        raise locate(PathError(f"preserve: {problem}", path, known))
+        if path in preserved:
+            raise locate(PathError(f"preserve: the example never calls the submodule {path!r}"))
+        known = dict.fromkeys(filter(None, (*submodules, *called)))
+        raise unknown_path("preserve: there is no submodule", path, known)
     callees = [draft.functions[call.function] for call in calls if call.path in preserved]
     return draft.program(entries, [*_alternatives(draft, callees, preserved)])
 
@@ -88,7 +89,7 @@ class _Entries:
                     self._add(partial(_widened, count))
         if not self._serves(_unchanged):
             self._add(_unchanged)
-        if shapes and not self._serves(single := partial(_single, shapes[0][0])):
+        if shapes and not self._serves(single := partial(_single, int(shapes[0][0]))):
             with suppress(Exception):
                 self._add(single)
         return self._functions

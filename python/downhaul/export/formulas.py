@@ -27,7 +27,11 @@ _UNARY = ("neg", "pos", "invert", "truth")
 _LONGEST_TEXT = 200
 
 
-def type_name(number: Any) -> str:
+def _part(number: Any, name: str) -> Any:
+    return number.imag if name == "imag" else number.real
+
+
+def _type_name(number: Any) -> str:
     name: str = number.__class__.__name__
     return name
 
@@ -36,7 +40,8 @@ def type_name(number: Any) -> str:
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in (*_SYMBOLS, *_UNARY, "getitem")},
     **{each.__name__: each for each in (abs, divmod, len, pow, round)},
-    "type": type_name,
+    "part": _part,
+    "type": _type_name,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_OPERATORS,
@@ -69,9 +74,11 @@ class Values:
 
     def size(self, extent: Extent | None) -> Size:
         value = self[extent.formula] if isinstance(extent, Computed) else extent
-        if type(value) is not int and not isinstance(value, RuntimeNumber):
+        if type(value) is int:
+            return value
+        if not isinstance(value, RuntimeNumber) or value.python_type is not int:
             raise FormatError("a size of the program is no integer")
-        return value if type(value) is int else simplified(symbol(value, is_size=False))
+        return simplified(symbol(value, is_size=False))
 
     def shape(self, extents: Sequence[Extent | None]) -> Shape:
         return tuple(map(self.size, extents))
@@ -88,10 +95,7 @@ class Values:
 
     def _holds(self, constraint: Constraint) -> bool:
         expected = constants.value_of(constraint.expected)
-        try:
-            value = self[constraint.formula]
-        except (ArithmeticError, ValueError):
-            return False
+        value = self[constraint.formula]
         if type(expected) is int and value.__class__ is int:
             return bool(value == expected)
         known = value.specialize() if isinstance(value, RuntimeNumber) else value

@@ -95,7 +95,7 @@ class Library:
 
     def allow_size_one(self) -> None:
         """Keeps the trace from assuming of symbolic sizes what would change no value."""
-        current_trace().defers_layout_guards = True
+        current_trace().allows_size_one = True
 
 
 def traced_value(number: Any) -> Any:

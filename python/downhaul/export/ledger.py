@@ -14,7 +14,7 @@ from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope
 from downhaul.tracing.symbolic import simplified
 
-_NAMES = {function: name for name, function in formulas.FUNCTIONS.items()}
+_NAMES = {function: name for name, function in formulas.FUNCTIONS.items()} | {getattr: "part"}
 
 
 class Ledger:

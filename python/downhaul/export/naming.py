@@ -52,7 +52,7 @@ class Weights:
 def with_own_copies(weights: Mapping[str, NDArray], written: Iterable[str]) -> dict[str, NDArray]:
     """Copies the weights that are written, together with all that share their memory."""
     result, wanted = dict(weights), set(written)
-    for begin, end, names in _spans(weights):
+    for begin, end, names in overlapping(weights):
         if wanted.isdisjoint(names):
             continue
         start = begin - begin % _ALIGNMENT
@@ -65,7 +65,8 @@ def with_own_copies(weights: Mapping[str, NDArray], written: Iterable[str]) -> d
     return result
 
 
-def _spans(weights: Mapping[str, NDArray]) -> list[tuple[int, int, list[str]]]:
+def overlapping(weights: Mapping[str, NDArray]) -> list[tuple[int, int, list[str]]]:
+    """The ranges of memory that the weights fill, each with the names of those in it."""
     spans: list[tuple[int, int, list[str]]] = []
     for (begin, end), name in sorted((byte_bounds(x), n) for n, x in weights.items() if x.size):
         if not spans or begin >= spans[-1][1]:

@@ -186,7 +186,7 @@ def _opened(value: Any) -> tuple[Kind, dict[Any, Any]] | None:
     if issubclass(kind, dict):
         return Kind.DICT, dict(value.items())
     is_users = libraries.is_user_class(kind) and libraries.layout_base(kind) is object
-    if callable(value) or not (is_users or issubclass(kind, SimpleNamespace | records.Record)):
+    if callable(value) or not (is_users or issubclass(kind, SimpleNamespace)):
         return None
     items = {name: call(getattr, value, name, None) for name in slot_names(kind)}
     return Kind.RECORD, items | dict(call(vars, value) if kind.__dictoffset__ else ())

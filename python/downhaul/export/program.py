@@ -31,10 +31,11 @@ type NDArray = np.ndarray[Any, Any]
 class PathError(Error, ValueError):
     """No submodule has a path."""
 
-    def __init__(self, problem: str, path: str, known: Collection[str]) -> None:
-        nearest = difflib.get_close_matches(path, known, 3, 0)
-        hint = f"the nearest are {', '.join(map(repr, nearest))}" if known else "there are none"
-        super().__init__(f"{problem} {path!r}; {hint}")
+
+def unknown_path(problem: str, path: str, known: Collection[str]) -> PathError:
+    nearest = difflib.get_close_matches(path, known, 3, 0)
+    hint = f"the nearest are {', '.join(map(repr, nearest))}" if known else "there are none"
+    return locate(PathError(f"{problem} {path!r}; {hint}"))
 
 
 class Program(Fixture):
@@ -93,7 +94,9 @@ class Program(Fixture):
     def graph(self) -> Graph:
         """Its code, in which each call of a boundary is a `dh.composite`."""
         args, kwargs = self._example()
-        traced = compiler.trace(Call(self, args, kwargs, _AsExported(self._entries[0])))
+        function = self._entries[0]
+        names = [each.name for each in function.parameters if each.is_positional][: len(args)]
+        traced = compiler.trace(Call(self, args, kwargs, _AsExported(function), names=names))
         return Graph(traced.module.module.operation, traced, self.__name__)
 
     @property
@@ -137,7 +140,9 @@ class Program(Fixture):
         self, path: str | os.PathLike[str], *, target: str = "cpu", arch: str | None = None
     ) -> None:
         """Writes a shared library with the weights in it, and its C header."""
-        self.graph.compile(target, arch).save_library(path)
+        from downhaul.libraries.programs import save_program  # which imports this module
+
+        save_program(self, path, target, arch)
 
     def _callees(self, path: str) -> list[Function]:
         """The function for each call of a boundary, and then its alternatives."""
@@ -145,7 +150,7 @@ class Program(Fixture):
         if found := [self._functions[call.function] for call in calls if call.path == path]:
             others = (self._functions[each] for each in self._description.alternatives)
             return found + [each for each in others if each.name == path]
-        raise locate(PathError("the program has not preserved", str(path), self.submodules))
+        raise unknown_path("the program has not preserved", str(path), self.submodules)
 
     def _example(self, leaves: Sequence[Any] | None = None) -> parameters.Arguments:
         """A call with these leaves, or else with stand-ins for those of the example."""

@@ -118,6 +118,15 @@ class Recorder:
         self.functions[recorded.function.symbol] = recorded.function
         return recorded
 
+    def weight_name(self, argument: trace.Input) -> str:
+        source, offset = self.scope.inputs.addresses[argument.index]
+        array = source.value
+        if not isinstance(array, np.ndarray):
+            raise UnsupportedError(f"cannot export {source.name}, as it is no array on the CPU")
+        if argument.name != source.name:
+            array = _base(array, offset, int(argument.shape[0]))
+        return self.weights.name_of(array, argument.name)
+
 
 class _FunctionBuilder(Builder):
     """Takes from around it only the inputs of the trace, which are weights and numbers."""
@@ -293,19 +302,15 @@ class _Recording:
             # What a weight held before its first write.
             handle = handle.owner.operands[0]
         argument = current_trace().inputs[ir.BlockArgument(handle).arg_number]
-        source, offset = recorder.scope.inputs.addresses[argument.index]
+        source, _ = recorder.scope.inputs.addresses[argument.index]
         if source in recorder.ledgers.owners:
             return Input(formula=self.ledger.index_of(source))
-        array = source.value
-        if not isinstance(array, np.ndarray):
-            raise UnsupportedError(f"cannot export {source.name}, as it is no array on the CPU")
-        if argument.name != source.name:
-            array = _base(array, offset, int(argument.shape[0]))
-        last_write = (
-            current_trace().memories[value].storage.last_write if value is argument.value else None
-        )
-        is_written = last_write is not None and last_write[0].is_within(self.builder)
-        return Input(weight=recorder.weights.name_of(array, argument.name), is_written=is_written)
+        is_written = False
+        if value is argument.value and (
+            write := current_trace().memories[value].storage.last_write
+        ):
+            is_written = write[0].is_within(self.builder)
+        return Input(weight=recorder.weight_name(argument), is_written=is_written)
 
 
 def _base(array: np.ndarray[Any, Any], offset: int, size: int) -> np.ndarray[Any, Any]:

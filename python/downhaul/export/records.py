@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+# As classes of no library, the tracer follows them as it does the user's.
+_MODULE = "exported"
+
 
 class Record:
     """A dataclass or another object. Its fields are reached by name, by key and by position."""
+
+    __module__ = _MODULE
 
     def __getitem__(self, key: str | int | slice) -> Any:
         return vars(self)[key] if isinstance(key, str) else tuple(self)[key]
@@ -27,6 +32,8 @@ class MappingRecord(dict[str, Any]):
     """A dataclass that is also a dict, as Hugging Face's outputs are. Keys and positions skip the
     fields that are None."""
 
+    __module__ = _MODULE
+
     def __getitem__(self, key: str | int | slice) -> Any:
         return super().__getitem__(key) if isinstance(key, str) else self.to_tuple()[key]
 
@@ -44,13 +51,12 @@ def _written(record: object) -> str:
 
 @cache
 def record_class(base: type, name: str) -> type:
-    # Under a name of its own, the tracer follows it as it does the user's classes.
-    return type(_identifier(name), (base,), {"__module__": "exported"})
+    return type(_identifier(name), (base,), {"__module__": _MODULE})
 
 
 @cache
 def named_tuple_class(name: str, fields: tuple[str, ...]) -> type:
-    return collections.namedtuple(_identifier(name), fields, rename=True, module="exported")
+    return collections.namedtuple(_identifier(name), fields, rename=True, module=_MODULE)
 
 
 def _identifier(name: str) -> str:

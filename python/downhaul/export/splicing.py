@@ -78,14 +78,8 @@ class Splice:
         called = modules.reachable(self._functions, [function.symbol])
         inputs = [each for callee in called for each in callee.inputs]
         self._written = set(modules.written_weights(called))
-        weights = [
-            (
-                Leaf(name, Form.ARRAY, "", is_written=name in self._written),
-                Held(Form.ARRAY, self._weight(name)),
-            )
-            for name in dict.fromkeys(each.weight for each in inputs if each.weight)
-        ]
-        aliasing.refuse_overlap(function.arguments, arguments, weights)
+        weights = {each.weight: self._weight(each.weight) for each in inputs if each.weight}
+        aliasing.refuse_overlap(function.arguments, arguments, weights, self._written)
         if not all(each.is_differentiable for each in called) and levels.differentiating():
             raise UnsupportedError(
                 f"the program {function.name} cannot be differentiated, as it does not have the "
@@ -98,7 +92,7 @@ class Splice:
             self._library.draw()
 
         # The copied ops write unseen by the tracer, so it is shown a write before and after them.
-        written = [held.value for leaf, held in weights if leaf.is_written]
+        written = [array for name, array in weights.items() if name in self._written]
         for array in written:
             array.write(array.read())
         results = self._finish(function, arguments, values, self._body(function, arguments, values))
@@ -133,11 +127,10 @@ class Splice:
         returned = self._copy(block, given, {x.declaration: x for x in function.calls}, values)
         kinds = [(each.dtype, each.shape) for each in function.outputs]
         kinds += [(each.dtype, each.shape) for each in function.arguments if each.is_written]
+        returned += map(_read_anew, arrays)
         return [
             _restated(value, constants.dtype_of(dtype), result_type(dtype, shape, values))
-            for value, (dtype, shape) in zip(
-                [*returned, *map(_read_anew, arrays)], kinds, strict=False
-            )
+            for value, (dtype, shape) in zip(returned, kinds, strict=False)
         ]
 
     def _input(
@@ -237,17 +230,14 @@ class Splice:
     ) -> list[Value]:
         """Leaves the boundary in the graph, as a `dh.composite`."""
         function, remaining = self._functions[call.function], iter(operands)
-        arguments = [
-            Held(
-                leaf.form,
-                outer[leaf.value.formula]
-                if leaf.value
-                else Array.holding(
-                    result_tensor(next(remaining), leaf.dtype, leaf.shape, outer, self._library)
-                ),
-            )
-            for leaf in call.arguments
-        ]
+
+        def argument(leaf: Leaf) -> Held:
+            if leaf.value is not None:
+                return Held(leaf.form, outer[leaf.value.formula])
+            tensor = result_tensor(next(remaining), leaf.dtype, leaf.shape, outer, self._library)
+            return Held(leaf.form, Array.holding(tensor))
+
+        arguments = [*map(argument, call.arguments)]
         values = signatures.check(function, arguments)
         attributes = {
             "name": string_attribute(call.path),
@@ -264,11 +254,11 @@ class Splice:
         results = self._finish(function, arguments, values, given)
         for leaf, held in zip(call.results, results, strict=True):
             _check_result(call.path, leaf, held, outer)
-        held = [each for each in results if each.form is not Form.NUMBER]
-        held += [y for x, y in zip(call.arguments, arguments, strict=True) if x.is_written]
+        taken = [each for each in results if each.form is not Form.NUMBER]
+        taken += [y for x, y in zip(call.arguments, arguments, strict=True) if x.is_written]
         return [
             _restated(each.value.read(), each.dtype, result.type)
-            for each, result in zip(held, op.results, strict=True)
+            for each, result in zip(taken, op.results, strict=True)
         ]
 
 

@@ -1,6 +1,6 @@
 """Stores that would outlive a call. One that rebinds a weight becomes a write, others an error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from downhaul.errors import UnsupportedError, call_at, locate
@@ -42,7 +42,7 @@ class Stores:
             owner.forget_store(key, self._library.made(Held(Form.ARRAY, successor)))
 
     def refuse_others(self) -> None:
-        for _, owner, *operands in self._scope.pending_changes():
+        for _, owner, *operands in self._changes():
             if type(owner) is CapturedDict and len(operands) == 2:
                 old, new = owner.original(operands[0]), operands[1]
                 constant = constants.constant_of(old)
@@ -54,8 +54,11 @@ class Stores:
             source = self._scope.source_of(owner)
             raise _refusal(source.name if source else "an outer object")
 
+    def _changes(self) -> Sequence[Sequence[Any]]:
+        return self._scope.pending_changes()
+
     def _items(self) -> Iterator[tuple[CapturedDict, Any, Any]]:
-        for action, owner, *operands in self._scope.pending_changes():
+        for action, owner, *operands in self._changes():
             if type(owner) is CapturedDict and action.__name__ == "__setitem__":
                 yield owner, operands[0], operands[1]
 

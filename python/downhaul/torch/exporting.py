@@ -62,8 +62,8 @@ class TorchLibrary(Library):
     def allow_size_one(self) -> None:
         """PyTorch takes a symbolic size to be at least 2, which within its ops only chooses layouts
         and shortcuts. The user's own comparisons must be guarded all the same."""
+        super().allow_size_one()
         symbols = self._recorder.symbols
-        symbols.least_size = 1
         evaluate = symbols.environment.evaluate_sym_node
 
         def guarding(node: Any, *args: Any, **kwargs: Any) -> Any:

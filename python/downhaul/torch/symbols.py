@@ -39,8 +39,6 @@ class Symbols:
         self._values: dict[Any, Any] = {}
         self._of_factors: dict[Symbol, Any] = {}
         self._sizes: dict[Any, Size] = {}
-        # What a size is guarded to be at least, where PyTorch takes it to be at least 2.
-        self.least_size = 2
         self._guard_count = 0
         self._checked: set[Any] = set()
 
@@ -136,7 +134,8 @@ class Symbols:
                 self.environment.constrain_symbol_range(made.node.expr, 0, 2**62)
             else:
                 hint = factor.number.source.value
-                is_size = factor.is_size and size >= (self.least_size if hint > 1 else 2)
+                smallest = 1 if hint > 1 and current_trace().allows_size_one else 2
+                is_size = factor.is_size and size >= smallest
                 made = self._backed(size, hint, is_size)
             self._of_factors[factor] = made
         return self._of_factors[factor]

@@ -18,6 +18,7 @@ from downhaul.tracing.size_values import to_size
 from downhaul.tracing.sizes import Shape, Size, element_count, is_empty, is_one, same_shape
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data, same, symbol
+from downhaul.tracing.trace import current_trace
 from downhaul.tracing.views import RuntimeIndex, Start
 
 _END = 2**63 - 1
@@ -64,7 +65,7 @@ def _reshape(call: Viewing, x: Array, *_: Any) -> Array:
 
 @view(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims)
 def _squeeze(call: Viewing, x: Array, axes: int | Sequence[int] | None = None) -> Array:
-    if call.symbols.least_size < 2 and x.ndim:
+    if current_trace().allows_size_one and x.ndim:
         for axis in range(x.ndim) if axes is None else [axes] if isinstance(axes, int) else axes:
             if not depends_on_data(x.shape[axis]):
                 # Guards that the axis stays or goes in every call.
@@ -107,6 +108,12 @@ def _narrowed(x: Array, axis: int, start: Any, size: Size, step: int = 1) -> Arr
         starts[axis] = RuntimeIndex(start.as_tensor(), to_size(start.as_tensor()))
     elif not same(size, 0):
         starts[axis] = start if type(start) is int else symbol(start, is_size=False)
+    is_known = type(start) is not DataNumber and not depends_on_data(start, size, x.shape[axis])
+    if is_known and current_trace().allows_size_one and not same(size, 0):
+        # PyTorch has taken it for granted that the axis has two elements.
+        operator.ge(size, 0)
+        operator.lt(start + (size - 1) * step, x.shape[axis])
+        operator.ge(start, 0)
     steps = [step if each == axis else 1 for each in range(x.ndim)]
     return x.slice(starts, (*x.shape[:axis], size, *x.shape[axis + 1 :]), steps)
 

@@ -249,7 +249,7 @@ class Array:
         """A view if the strides allow one, and otherwise a row-major copy."""
         if same_shape(shape, self.shape):
             return self
-        defers = current_trace().defers_layout_guards
+        defers = current_trace().allows_size_one
         strides = layout.reshaped_strides(self.shape, self.strides, shape, guards=not defers)
         if strides is not None:
             return self._view(views.reshape(shape), strides)

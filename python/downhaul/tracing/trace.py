@@ -107,8 +107,8 @@ class Trace:
         self.windows = Windows()
         self.has_loops = False
         self.has_functionalize = False
-        # Whether a reshape that copies at large sizes guards that only once a write would show it.
-        self.defers_layout_guards = False
+        # Whether the code must also serve sizes of 1, where only its layouts may then differ.
+        self.allows_size_one = False
         # How often the ops have depended on whether they will be differentiated.
         self.derivative_questions = 0
         # The whole `storage.Array` that each `!dh.array` is, but for views.

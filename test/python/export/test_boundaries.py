@@ -106,6 +106,20 @@ def test_what_cannot_cross():
     with pytest.raises(dh.UnsupportedError, match="'f' uses a traced value"):
         dh.export(lambda x: dh.boundary("f", lambda y: x + y)(x), (X,))
 
+    state = np.zeros(4)
+    shift = dh.boundary("f", lambda y: np.add(state, 1, out=state) + y)
+    with pytest.raises(dh.UnsupportedError, match="state and y share memory"):
+        dh.export(lambda: shift(state), ())
+
+
+def test_a_long_loop_names_each_layer():
+    def f(x, layers):
+        for index in range(len(layers)):
+            x = dh.boundary(f"layer{index}", np.add)(x, layers[index])
+        return x
+
+    assert dh.export(f, (X, np.ones((20, 4)))).submodules[-1] == "layer19"
+
 
 def test_inside_loops_and_transforms():
     def make_loop(step):

@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import runpy
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,6 +136,7 @@ def test_nests():
     assert type(summary.total) is np.float64
     assert [*summary] == [summary[0], summary["missing"], summary.label] == [18, None, "sum"]
     assert repr(summary).startswith("Summary(total=")
+    assert dh.jit(program)(*arguments)[3][0].total == 18
     with pytest.raises(dh.TraceError, match=r"batch\['more'\] is a tuple of 2, but .* as \(\*,\)"):
         program({"x": x, "more": (x, x)}, *arguments[1:])
 
@@ -241,3 +244,10 @@ def test_wrong_use():
         dh.export(lambda items: items.append(1), ([W],))
     with pytest.raises(dh.UnsupportedError, match="x has the dtype <U1"):
         dh.export(layer, (np.array(["a"]),))
+
+
+def test_the_example(capsys):
+    runpy.run_path(
+        str(Path(__file__).parents[3] / "examples/saved_program.py"), run_name="__main__"
+    )
+    assert "both match NumPy" in capsys.readouterr().out

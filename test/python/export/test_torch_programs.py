@@ -139,7 +139,7 @@ def test_training_mode():
 
 
 @pytest.mark.parametrize(
-    "f", [lambda x: x.squeeze(0), lambda x: x + 1 if len(x) == 1 else x.relu()]
+    "f", [lambda x: x.squeeze(0), lambda x: x[:2] * 2, lambda x: x + 1 if len(x) == 1 else x.relu()]
 )
 def test_code_that_tells_a_size_of_one_from_others(f):
     program = dh.export(f, (torch.ones(3, 2),), dynamic=True)
@@ -171,6 +171,7 @@ def test_a_transformer():
     result = program(input_ids=ids, use_cache=False)
     assert_close(result.logits, model(ids).logits.detach())
     assert result[0] is result["logits"] and result.loss is None and [*result] == ["logits"]
+    assert program.graph.outputs[0].meta.shape == (-1, -1, 32)
     hidden = torch.randn(2, 3, 8)
     assert_close(program.submodule(path)(hidden), model.get_submodule(path)(hidden))
     with pytest.raises(dh.UnsupportedError, match="is a DynamicCache"):
