@@ -24,6 +24,9 @@ int downhaul::copyScalar(PyObject *value, int64_t *words) {
 }
 
 void downhaul::raiseFailure(const DhCall &call) {
+  // A report has raised its own.
+  if (PyErr_Occurred())
+    return;
   nb::object module = nb::steal(PyImport_ImportModule("downhaul.runtime.dispatcher"));
   if (!module)
     return;

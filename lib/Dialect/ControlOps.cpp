@@ -7,7 +7,7 @@ using namespace mlir::dh;
 
 namespace {
 
-/// What a failed check writes. It is no memory, so checks do not separate equal reads.
+/// What failed checks and reports write. It is no memory, so they do not separate equal reads.
 struct CallStatus : SideEffects::Resource::Base<CallStatus> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CallStatus)
   StringRef getName() final { return "CallStatus"; }
@@ -17,6 +17,49 @@ struct CallStatus : SideEffects::Resource::Base<CallStatus> {
 
 void CheckOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   effects.emplace_back(MemoryEffects::Write::get(), CallStatus::get());
+}
+
+void PrintOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  effects.emplace_back(MemoryEffects::Write::get(), CallStatus::get());
+}
+
+void RaiseOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  effects.emplace_back(MemoryEffects::Write::get(), CallStatus::get());
+}
+
+static LogicalResult verifyErrorName(Operation *op, StringAttr name) {
+  if (name.empty() || !llvm::all_of(name.getValue(), llvm::isAlnum))
+    return op->emitOpError() << "needs the name of an exception, not " << name;
+  return success();
+}
+
+static bool hasForm(ShapedType type, StringRef form) {
+  bool isComplex = form.consume_front("complex ");
+  if (!llvm::is_contained({"array", "scalar", "number"}, form) ||
+      (isComplex && !isa<Float32Type, Float64Type>(type.getElementType())))
+    return false;
+  if (!type.hasRank())
+    return true;
+  if (isComplex && (type.getRank() == 0 || type.getShape().back() != 2))
+    return false;
+  return form == "array" || type.getRank() == (isComplex ? 1 : 0);
+}
+
+static LogicalResult verifyForms(Operation *op, ArrayAttr forms) {
+  if (forms.size() != op->getNumOperands())
+    return op->emitOpError() << "has " << op->getNumOperands() << " values for " << forms.size()
+                             << " forms";
+  for (auto [value, form] : llvm::zip_equal(op->getOperands(), forms.getAsRange<StringAttr>()))
+    if (!hasForm(typeOf(value), form))
+      return op->emitOpError() << "cannot show " << value.getType() << " as " << form;
+  return success();
+}
+
+LogicalResult PrintOp::verify() { return verifyForms(*this, getForms()); }
+
+LogicalResult RaiseOp::verify() {
+  return success(succeeded(verifyErrorName(*this, getErrorAttr())) &&
+                 succeeded(verifyForms(*this, getForms())));
 }
 
 LogicalResult CheckOp::verify() {
@@ -29,9 +72,7 @@ LogicalResult CheckOp::verify() {
     return emitOpError() << "has " << count << " values; at most " << kMaxValues << " are allowed";
   if (size_t places = getMessage().count("{}"); places != count)
     return emitOpError() << "has " << count << " values for " << places << " {} in its message";
-  if (getError().empty() || !llvm::all_of(getError(), llvm::isAlnum))
-    return emitOpError() << "needs the name of an exception, not " << getErrorAttr();
-  return success();
+  return verifyErrorName(*this, getErrorAttr());
 }
 
 // check(true) does nothing

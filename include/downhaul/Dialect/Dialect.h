@@ -39,6 +39,10 @@ class Pointwise : public OpTrait::TraitBase<ConcreteType, Pointwise> {};
 template <typename ConcreteType>
 class Assertion : public OpTrait::TraitBase<ConcreteType, Assertion> {};
 
+/// Marks ops that show values to the caller. Code that is run again, for a derivative, omits them.
+template <typename ConcreteType>
+class Report : public OpTrait::TraitBase<ConcreteType, Report> {};
+
 inline constexpr int64_t kMaxRank = 64;
 
 LogicalResult verifyBoundedTypes(Operation *op);

@@ -59,7 +59,7 @@ def Dh_BatchableOpInterface : Dh_RuleInterface<"BatchableOpInterface",
 def Dh_SizedOpInterface : Dh_RuleInterface<"SizedOpInterface",
     "An op whose results' sizes are known without running it."> {
   let methods = [
-    InterfaceMethod<"The terms whose sum is the size of an axis of a result.",
+    InterfaceMethod<"The terms whose sum is the size of an axis of a result, or none if unknown.",
       "::mlir::dh::rules::SizeTerms", "getSizeTerms", (ins "unsigned":$result, "int64_t":$axis)>
   ];
 }

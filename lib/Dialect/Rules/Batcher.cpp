@@ -163,7 +163,7 @@ void Batcher::run(Block &block) {
       continue;
     setLoc(op.getLoc());
     auto rules = dyn_cast<BatchableOpInterface>(op);
-    bool needsRule = llvm::any_of(op.getOperands(), hasBatch) ||
+    bool needsRule = llvm::any_of(op.getOperands(), hasBatch) || op.hasTrait<Report>() ||
                      isa<RegionOpInterface, DrawOpInterface, MemberOp, StackOp, UnbatchedOp>(op);
     if (needsRule && !rules)
       refuseForLackOfRule(&op, "vmap");

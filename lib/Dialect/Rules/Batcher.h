@@ -9,7 +9,7 @@ namespace mlir::dh::rules {
 inline constexpr StringLiteral kBatchDepthAttr = "dh.batch_depth";
 /// On an op: it gives the next random state, which all members share.
 inline constexpr StringLiteral kNextStateAttr = "dh.next_state";
-/// On an op that gives a size: any larger one would do, so all members can share the largest.
+/// On an op that gives a size: any larger one would do, so members or trips can share the largest.
 inline constexpr StringLiteral kCapacityAttr = "dh.capacity";
 
 bool isNextRandomState(Value value);

@@ -2,6 +2,7 @@ target_sources(DownhaulCompiler PRIVATE
   Batcher.cpp
   ControlBatching.cpp
   ControlRules.cpp
+  ControlSplitting.cpp
   Cotangent.cpp
   CreationRules.cpp
   CustomRules.cpp
@@ -9,11 +10,13 @@ target_sources(DownhaulCompiler PRIVATE
   ElementwiseRules.cpp
   ForwardMode.cpp
   IndexingRules.cpp
+  LoopSplitter.cpp
   ReductionRules.cpp
   Residuals.cpp
   RuleBuilder.cpp
   Splitter.cpp
   TransformRules.cpp
   Transposer.cpp
+  UnitVectors.cpp
   Unused.cpp
   ViewRules.cpp)

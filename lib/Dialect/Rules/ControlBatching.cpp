@@ -1,5 +1,5 @@
-// Checks, branches and loops for a batch. Where members go different ways, all do every step that
-// any does, and the idle ones keep what they had.
+// Checks, reports, branches and loops for a batch. Where members go different ways, all do every
+// step that any does, and the idle ones keep what they had.
 
 #include "Models.h"
 
@@ -9,6 +9,26 @@ namespace {
 void batchCheck(CheckOp op, Batcher &b) {
   checkMembers(b, b.getBatched(op.getCondition()), op.getError(), op.getMessage(),
                mapValues(op.getValues(), [&](Value value) { return b.get(value); }));
+}
+
+/// Each member that gets here reports in turn, unless all get here with the same values.
+void batchReport(Operation *op, Batcher &b) {
+  if (b.masks.empty() && llvm::none_of(op->getOperands(), [&](Value x) { return b.isBatched(x); }))
+    return b.cloneUnbatched(op);
+  Value active;
+  for (const Mask &mask : b.masks)
+    active = active ? b.create<AndOp>(active, mask.active) : mask.active;
+  b.buildFor(b.getBatchSize(), {}, [&](Value trip, ValueRange) {
+    auto partOf = [&](Value batch) -> Value { return b.create<GatherOp>(batch, b.tensorOf(trip)); };
+    auto report = [&] {
+      Values own = mapValues(op->getOperands(), [&](Value value) {
+        return b.isBatched(value) ? partOf(b.get(value)) : b.get(value);
+      });
+      b.clone(*op)->setOperands(own);
+      return Values();
+    };
+    return active ? b.buildIf(partOf(active), report, [] { return Values(); }) : report();
+  });
 }
 
 /// `values`, of which each is batched if the result of `op` in its place is.
@@ -213,6 +233,8 @@ void batchWhile(WhileOp op, Batcher &b) {
 
 void attachControlBatching(MLIRContext &context) {
   CheckOp::attachInterface<Batch<batchCheck>>(context);
+  PrintOp::attachInterface<Batch<batchReport>>(context);
+  RaiseOp::attachInterface<Batch<batchReport>>(context);
   CompositeOp::attachInterface<Batch<batchComposite, spreadNowhere>>(context);
   CheckpointOp::attachInterface<Batch<batchRegions, spreadNowhere>>(context);
   IfOp::attachInterface<Batch<batchIf, spreadFromControl>>(context);

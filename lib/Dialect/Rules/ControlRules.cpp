@@ -1,21 +1,26 @@
-// The derivatives of ops with regions. ControlBatching.cpp has their rules for vmap.
+// The sizes, tangents and transposes of ops with regions. ControlSplitting.cpp has the step between
+// the last two, and ControlBatching.cpp their rules for vmap.
 
 #include "Models.h"
-#include "Residuals.h"
 
 namespace mlir::dh::rules {
 namespace {
 
-Block &bodyOf(Operation *op, unsigned region = 0) { return op->getRegion(region).front(); }
-OperandRange leadingOperandsOf(Operation *op) {
-  return op->getOperands().drop_back(inputsOf(op).size());
-}
-OperandRange initialValuesOf(Operation *op) {
-  return inputsOf(op).take_back(cast<RegionOpInterface>(op).isLoop() ? op->getNumResults() : 0);
-}
-
 SizeTerms sizeOfCarried(Operation *loop, unsigned result, int64_t axis) {
   return {{initialValuesOf(loop)[result], axis}};
+}
+
+/// No terms, unless all regions plainly give the same size.
+SizeTerms sizeOfYielded(Operation *op, unsigned result, int64_t axis) {
+  SizeTerms agreed;
+  for (Region &region : op->getRegions()) {
+    std::optional<SizeTerm> term = findOuterSize({yieldedBy(region.front())[result], axis});
+    if (!term ||
+        (!agreed.empty() && (agreed[0].source != term->source || agreed[0].axis != term->axis)))
+      return {};
+    agreed = {*term};
+  }
+  return agreed;
 }
 
 //===----------------------------------------------------------------------===//
@@ -62,140 +67,8 @@ void differentiateRegions(Operation *op, ForwardMode &m) {
 
   // The transpose can learn the sizes of such a tangent only from its value.
   for (Value result : op->getResults())
-    if (Value tangent = m.tangent(result); tangent && !isa<SizedOpInterface>(op))
+    if (Value tangent = m.tangent(result); tangent && initial.empty())
       m.setTangent(result, m.broadcast(tangent, m.sizesOf(m.primal(result))));
-}
-
-//===----------------------------------------------------------------------===//
-// Splitting
-//===----------------------------------------------------------------------===//
-
-/// What a copy of a region yields for the results that are linear, or that are not.
-Values yieldsOfKind(Block &body, IRMapping &copies, Splitter &s, bool areLinear) {
-  Values yielded = s.pick(yieldedBy(body), body.getParentOp()->getResults(), areLinear);
-  return mapValues(yielded, [&](Value value) { return copies.lookup(value); });
-}
-
-/// The ops that the results of one kind need, or the checks beside those that are not linear.
-/// Copying the tapes of inner loops too would double the code at each level of nesting.
-DenseSet<Operation *> findNeededOps(Block &body, Splitter &s, bool areLinear) {
-  DenseSet<Operation *> needed;
-  auto need = [&](Value value) { needed.insert(value.getDefiningOp()); };
-  llvm::for_each(s.pick(yieldedBy(body), body.getParentOp()->getResults(), areLinear), need);
-  for (Operation &op : llvm::reverse(body.without_terminator())) {
-    if (!areLinear && !s.isLinear(&op) && !wouldOpBeTriviallyDead(&op))
-      needed.insert(&op);
-    if (needed.contains(&op))
-      llvm::for_each(op.getOperands(), need);
-  }
-  return needed;
-}
-
-Values copyNeededOps(Block &body, IRMapping &copies, Splitter &s, bool areLinear) {
-  DenseSet<Operation *> needed = findNeededOps(body, s, areLinear);
-  for (Operation &op : body.without_terminator()) {
-    if (needed.contains(&op) && areLinear)
-      s.cloneWithoutChecks(op, copies);
-    else if (needed.contains(&op))
-      s.clone(op, copies);
-  }
-  return yieldsOfKind(body, copies, s, areLinear);
-}
-
-IRMapping mapInputs(Operation *op, Block &body) {
-  IRMapping copies;
-  copies.map(body.getArguments(), inputsOf(op));
-  return copies;
-}
-
-/// For a branch and a checkpoint. The linear op keeps only the inputs, and computes the rest again.
-void splitByRecomputing(Operation *op, Splitter &s) {
-  auto buildPart = [&](bool isLinear) {
-    return s.buildLike(op, leadingOperandsOf(op), {}, [&](unsigned region, ValueRange) {
-      IRMapping copies = mapInputs(op, bodyOf(op, region));
-      return copyNeededOps(bodyOf(op, region), copies, s, isLinear);
-    });
-  };
-  Values primals = buildPart(false);
-  s.replace(op, primals, buildPart(true));
-}
-
-/// Maps the inputs of a loop's body, and those carried values that are linear, or that are not.
-IRMapping mapTrip(Operation *loop, ValueRange carried, Splitter &s, bool areLinear) {
-  IRMapping copies = mapInputs(loop, bodyOf(loop));
-  copies.map(s.pick(carriedBy(loop), loop->getResults(), areLinear), carried);
-  return copies;
-}
-
-/// Builds a `dh.for` that computes the values and fills the tapes, and a linear one that reads
-/// them. Gives the results of each.
-std::pair<Values, Values> splitTrips(Operation *loop, Value count, Splitter &s) {
-  Residuals residuals(loop, s);
-  ArrayRef<Value> taped = residuals.getTaped();
-  auto sizesOfRows = [&](Value value, OpFoldResult rows) {
-    Sizes sizes = residuals.getSizes(value);
-    sizes.insert(sizes.begin(), rows);
-    return sizes;
-  };
-  auto rowOf = [&](Value value, Value trip) {
-    return s.narrow(sizesOfRows(value, count), 0, trip, s.getIndexAttr(1));
-  };
-
-  Values initial = s.pick(initialValuesOf(loop), loop->getResults(), false);
-  size_t primalCount = initial.size();
-  Value capacity = buildCapacity(s, count);
-  for (Value value : taped)
-    initial.push_back(s.empty(elementOf(value), sizesOfRows(value, capacity)));
-  Values primals = s.buildFor(count, initial, [&](Value trip, ValueRange carried) {
-    IRMapping copies = mapTrip(loop, carried.take_front(primalCount), s, false);
-    for (Operation &op : bodyOf(loop).without_terminator())
-      if (!s.isLinear(&op))
-        s.clone(op, copies);
-    Values next = yieldsOfKind(bodyOf(loop), copies, s, false);
-    for (auto [value, tape] : llvm::zip_equal(taped, carried.drop_front(primalCount))) {
-      Box row = rowOf(value, trip);
-      next.push_back(s.updateSlice(tape, s.reshape(copies.lookup(value), row.sizes), row));
-    }
-    return next;
-  });
-
-  initial = s.pick(initialValuesOf(loop), loop->getResults(), true);
-  Values tangents = s.buildFor(count, initial, [&](Value trip, ValueRange carried) {
-    IRMapping copies = mapTrip(loop, carried, s, true);
-    for (auto [value, outside] : residuals.getHoisted().getValueMap())
-      copies.map(value, outside);
-    for (auto [value, tape] : llvm::zip_equal(taped, ArrayRef(primals).drop_front(primalCount))) {
-      Value row = s.reshape(s.slice(tape, rowOf(value, trip)), residuals.getSizes(value));
-      copies.map(value, s.castTo(row, value.getType()));
-    }
-    for (Operation &op : bodyOf(loop).without_terminator())
-      if (s.isLinear(&op) || residuals.isRecomputed(&op))
-        s.cloneWithoutChecks(op, copies);
-    return yieldsOfKind(bodyOf(loop), copies, s, true);
-  });
-  primals.truncate(primalCount);
-  return {primals, tangents};
-}
-
-void splitFor(ForOp op, Splitter &s) {
-  auto [primals, tangents] = splitTrips(op, op.getCount(), s);
-  s.replace(op, primals, tangents);
-}
-
-/// A first run counts the trips, and a second fills tapes of just that length. Where nothing is
-/// taped, the second is unused.
-void splitWhile(WhileOp op, Splitter &s) {
-  Values initial = s.pick(initialValuesOf(op), op.getResults(), false);
-  initial.push_back(s.integer(0));
-  Values primals = s.buildLike(op, {}, initial, [&](unsigned, ValueRange carried) {
-    IRMapping copies = mapTrip(op, carried.drop_back(), s, false);
-    Values next = copyNeededOps(bodyOf(op), copies, s, false);
-    next.push_back(s.add(carried.back(), s.integer(1)));
-    return next;
-  });
-  Value count = s.create<ToSizeOp>(s.getIndexType(), primals.pop_back_val());
-  bodyOf(op).walk([](CheckOp check) { check.erase(); });
-  s.replace(op, primals, splitTrips(op, count, s).second);
 }
 
 //===----------------------------------------------------------------------===//
@@ -287,15 +160,34 @@ void transposeFor(ForOp op, Transposer &t) {
 
 } // namespace
 
+std::optional<SizeTerm> findOuterSize(SizeTerm term) {
+  constexpr int kMaxSteps = 256;
+  for (int step = 0; step < kMaxSteps; ++step) {
+    auto value = dyn_cast<Value>(term.source);
+    if (!value)
+      return term;
+    if (auto argument = dyn_cast<BlockArgument>(value))
+      return SizeTerm{inputsOf(argument.getOwner()->getParentOp())[argument.getArgNumber()],
+                      term.axis};
+    SizeTerms terms;
+    if (auto dim = value.getDefiningOp<DimOp>())
+      terms = {{dim.getSource(), dim.getAxis()}};
+    else if (auto op = value.getDefiningOp<SizedOpInterface>(); op && term.axis)
+      terms = op.getSizeTerms(cast<OpResult>(value).getResultNumber(), *term.axis);
+    if (terms.size() != 1)
+      break;
+    term = terms.front();
+  }
+  return std::nullopt;
+}
+
 void attachControlRules(MLIRContext &context) {
   using Regions = Derivative<differentiateRegions>;
   CompositeOp::attachInterface<Derivative<differentiateComposite>>(context);
-  IfOp::attachInterface<Regions, Split<splitByRecomputing>, Transpose<transposeOnce>>(context);
-  CheckpointOp::attachInterface<Regions, Split<splitByRecomputing>, Transpose<transposeOnce>>(
-      context);
-  ForOp::attachInterface<Regions, Split<splitFor>, Transpose<transposeFor>, Size<sizeOfCarried>>(
-      context);
-  WhileOp::attachInterface<Regions, Split<splitWhile>, Size<sizeOfCarried>>(context);
+  IfOp::attachInterface<Regions, Transpose<transposeOnce>, Size<sizeOfYielded>>(context);
+  CheckpointOp::attachInterface<Regions, Transpose<transposeOnce>, Size<sizeOfYielded>>(context);
+  ForOp::attachInterface<Regions, Transpose<transposeFor>, Size<sizeOfCarried>>(context);
+  WhileOp::attachInterface<Regions, Size<sizeOfCarried>>(context);
 }
 
 } // namespace mlir::dh::rules

@@ -105,6 +105,7 @@ using LeadingBatch = Batch<applyToBatch>;
 
 void attachControlBatching(MLIRContext &context);
 void attachControlRules(MLIRContext &context);
+void attachControlSplitting(MLIRContext &context);
 void attachCreationRules(MLIRContext &context);
 void attachCustomRules(MLIRContext &context);
 void attachElementwiseRules(MLIRContext &context);
@@ -133,6 +134,12 @@ Type counterFor(Type element);
 
 /// The number of rows of a tape for `count` trips.
 Value buildCapacity(RuleBuilder &builder, Value count);
+
+/// A size inside a region in terms of the inputs of its op, if it is plainly one of theirs.
+std::optional<SizeTerm> findOuterSize(SizeTerm term);
+
+/// Replaces each product with a unit vector, such as a Jacobian's basis, by what it selects.
+void selectByUnitVectors(Block &block);
 
 /// Replaces each result by the operand in its place.
 void forwardOperands(Operation *op);

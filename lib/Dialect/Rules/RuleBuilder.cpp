@@ -41,6 +41,17 @@ std::optional<double> findNumber(Value tensor) {
   return std::nullopt;
 }
 
+void eraseEffects(Operation *op) {
+  op->walk<WalkOrder::PreOrder>([](Operation *inner) {
+    bool isEffect = isa<CheckOp>(inner) || inner->hasTrait<Report>();
+    // The region of a custom derivative has yet to run.
+    bool skips = isEffect || isa<CustomVjpOp>(inner);
+    if (isEffect)
+      inner->erase();
+    return skips ? WalkResult::skip() : WalkResult::advance();
+  });
+}
+
 std::string describeShape(Value tensor) {
   SmallVector<std::string> sizes;
   for (int64_t size : typeOf(tensor).getShape())
@@ -238,10 +249,6 @@ Value RuleBuilder::rebuild(Operation *op, ValueRange operands, Type type) {
   copy->setOperands(operands);
   copy->getResult(0).setType(type);
   return copy->getResult(0);
-}
-
-void RuleBuilder::cloneWithoutChecks(Operation &op, IRMapping &mapping) {
-  clone(op, mapping)->walk([](CheckOp check) { check.erase(); });
 }
 
 //===----------------------------------------------------------------------===//

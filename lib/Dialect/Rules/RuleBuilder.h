@@ -40,15 +40,33 @@ Values mapValues(Range &&range, Function function) {
   return values;
 }
 
+inline Values lookUp(ValueRange values, const IRMapping &mapping) {
+  return mapValues(values, [&](Value value) { return mapping.lookup(value); });
+}
+
 inline OperandRange inputsOf(Operation *op) {
   return cast<RegionOpInterface>(op).getForwardedOperands();
 }
 inline OperandRange yieldedBy(Block &block) { return block.back().getOperands(); }
 
+inline Block &bodyOf(Operation *op, unsigned region = 0) { return op->getRegion(region).front(); }
+inline OperandRange leadingOperandsOf(Operation *op) {
+  return op->getOperands().drop_back(inputsOf(op).size());
+}
+inline OperandRange initialValuesOf(Operation *op) {
+  return inputsOf(op).take_back(cast<RegionOpInterface>(op).isLoop() ? op->getNumResults() : 0);
+}
+
 /// The arguments of a loop's body that it carries.
 inline Block::BlockArgListType carriedBy(Operation *loop) {
   return loop->getRegion(0).getArguments().take_back(loop->getNumResults());
 }
+
+/// The carried arguments of a loop's body that some trip needs in order to compute `values`.
+DenseSet<Value> findNeededArguments(Operation *loop, ValueRange values);
+
+/// Removes the checks and reports in and under an op, which is a copy of one that has run.
+void eraseEffects(Operation *op);
 
 /// The real number that fills a tensor, if that is plain.
 std::optional<double> findNumber(Value tensor);
@@ -143,8 +161,8 @@ public:
   Values buildFor(OpFoldResult count, ValueRange carried,
                   function_ref<Values(Value trip, ValueRange carried)> body);
 
-  /// Clones an op that has run before, and whose checks have therefore passed.
-  void cloneWithoutChecks(Operation &op, IRMapping &mapping);
+  /// Clones an op that has run before: its checks have passed, and it has printed.
+  void cloneWithoutEffects(Operation &op, IRMapping &mapping) { eraseEffects(clone(op, mapping)); }
 
 protected:
   void setStatus(LogicalResult status) { hasFailed |= failed(status); }

@@ -20,6 +20,11 @@ public:
   /// Those of `values` for which the value of `model` in the same place is linear, or is not.
   Values pick(ValueRange values, ValueRange model, bool areLinear) const;
 
+  /// What a region yields for the results that are linear, or that are not.
+  Values pickYielded(Block &body, bool areLinear) const {
+    return pick(yieldedBy(body), body.getParentOp()->getResults(), areLinear);
+  }
+
   /// Replaces the results of `op`, each kind in order.
   void replace(Operation *op, ValueRange primals, ValueRange tangents);
 

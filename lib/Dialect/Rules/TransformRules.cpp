@@ -80,6 +80,7 @@ LogicalResult expandVmap(VmapOp op) {
   // What is unused may have a size that differs by member.
   Block &body = op.getBody().front();
   removeUnused(body);
+  selectByUnitVectors(body);
   Batcher batcher(op);
   batcher.run(body);
   for (Value value : yieldedBy(body)) {
@@ -279,9 +280,10 @@ void attachTransformRules(MLIRContext &context) {
 }
 
 void attachRules(MLIRContext *context) {
-  for (auto attach : {attachControlBatching, attachControlRules, attachCreationRules,
-                      attachCustomRules, attachElementwiseRules, attachIndexingRules,
-                      attachReductionRules, attachTransformRules, attachViewRules})
+  for (auto attach :
+       {attachControlBatching, attachControlRules, attachControlSplitting, attachCreationRules,
+        attachCustomRules, attachElementwiseRules, attachIndexingRules, attachReductionRules,
+        attachTransformRules, attachViewRules})
     attach(*context);
 }
 

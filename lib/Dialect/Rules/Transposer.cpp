@@ -40,7 +40,7 @@ void Transposer::defineResults(Operation &op) {
   if (op.getNumResults() != 0 && knowns.contains(op.getResult(0)))
     return;
   if (llvm::none_of(op.getOperands(), [&](Value operand) { return isLinear(operand); }))
-    return cloneWithoutChecks(op, knowns);
+    return cloneWithoutEffects(op, knowns);
   for (OpResult result : op.getResults()) {
     defineLinear(result, deriveSizes(result, [&](SizeTerm term) -> OpFoldResult {
                    auto source = cast<Value>(term.source);

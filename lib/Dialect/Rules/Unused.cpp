@@ -7,14 +7,23 @@ namespace {
 
 class Liveness {
 public:
-  explicit Liveness(Block &root) : root(root) {
+  explicit Liveness(Block &root) : root(root) {}
+
+  bool isLive(Value value) const { return values.contains(value); }
+
+  void keepWithSources(ValueRange range) {
+    keepAll(range);
+    while (!pending.empty())
+      keepSources(pending.pop_back_val());
+  }
+
+  void keepEffects() {
     keep(&root.back());
     root.walk([&](Operation *op) {
       if (!isa<RegionOpInterface, YieldOp>(op) && !wouldOpBeTriviallyDead(op))
         keep(op);
     });
-    while (!pending.empty())
-      keepSources(pending.pop_back_val());
+    keepWithSources({});
   }
 
   void sweep(Block &block) {
@@ -127,6 +136,25 @@ private:
 
 } // namespace
 
-void removeUnused(Block &block) { Liveness(block).sweep(block); }
+void removeUnused(Block &block) {
+  Liveness liveness(block);
+  liveness.keepEffects();
+  liveness.sweep(block);
+}
+
+DenseSet<Value> findNeededArguments(Operation *loop, ValueRange values) {
+  Liveness liveness(bodyOf(loop));
+  liveness.keepWithSources(values);
+  DenseSet<Value> needed;
+  for (bool hasGrown = true; std::exchange(hasGrown, false);) {
+    for (auto [argument, next] : llvm::zip_equal(carriedBy(loop), yieldedBy(bodyOf(loop)))) {
+      if (liveness.isLive(argument) && needed.insert(argument).second) {
+        liveness.keepWithSources(next);
+        hasGrown = true;
+      }
+    }
+  }
+  return needed;
+}
 
 } // namespace mlir::dh::rules

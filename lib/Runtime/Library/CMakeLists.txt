@@ -1,7 +1,7 @@
 # What `save_library` links compiled code with. It goes into the package, so that saving needs only
 # a linker.
 add_library(DownhaulLibrary OBJECT
-  Arguments.cpp Call.cpp Exports.cpp Numbers.cpp Plan.cpp Threads.cpp)
+  Arguments.cpp Call.cpp Exports.cpp Numbers.cpp Plan.cpp Report.cpp Threads.cpp)
 target_include_directories(DownhaulLibrary PRIVATE ${PROJECT_SOURCE_DIR}/python/downhaul/libraries)
 target_compile_options(DownhaulLibrary PRIVATE -O2 -march=x86-64 -ffp-contract=off)
 
