@@ -4,6 +4,7 @@ It lies outside the package so that help, wrong use and Ctrl-C need not wait for
 """
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -27,6 +28,8 @@ def start() -> NoReturn:
     # Python would act on Ctrl-C only once the compiler or the compiled code had returned.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = main(sys.argv[1:])
         print(end="", flush=True)

@@ -144,6 +144,8 @@ def _locating(path: str) -> Iterator[None]:
     except ir.MLIRError as error:
         first = error.error_diagnostics[0]
         place = re.search(r'"([^"]*)":(\d+):(\d+)', str(first.location))
+        if "single top-level operation" in first.message:
+            raise Failure(f"{path} must hold exactly one module or function") from None
         if place is None:
             raise Failure(f"{path}: {first.message}") from None
         if (file := _unescaped(place[1])) == printable(path):

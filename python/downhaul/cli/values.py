@@ -75,9 +75,11 @@ def dtype_named(name: str) -> DType:
 
 
 def _split(word: str, names: Sequence[str]) -> tuple[str | None, str]:
-    if known := [name for name in names if word.startswith(f"{name}=")]:
-        name = max(known, key=len)
-        return name, word[len(name) + 1 :]
+    for name in sorted(names, key=len, reverse=True):
+        # A shell passes UTF-8 even where the locale says ASCII.
+        for start in (f"{name}=", os.fsdecode(f"{name}=".encode(errors="backslashreplace"))):
+            if word.startswith(start):
+                return name, word.removeprefix(start)
     name, equals, text = word.partition("=")
     is_named = equals and re.match(r"[^\W\d]", name) and not os.path.exists(word)
     return (name, text) if is_named else (None, word)

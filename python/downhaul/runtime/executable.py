@@ -47,7 +47,8 @@ class Executable(Dispatcher):
         What the function has captured goes into the library as it is now.
         """
         if self._traced.details:
-            raise locate(UnsupportedError("a graph of PyTorch code cannot be saved as a library"))
+            problem = "a graph of PyTorch code cannot be saved as a library; use dh.export"
+            raise locate(UnsupportedError(problem))
         save_library(path, [Case(self._code, self._traced)], self._name, self._target)
 
     def __repr__(self) -> str:

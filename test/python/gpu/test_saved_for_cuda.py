@@ -196,3 +196,16 @@ def test_it_is_compiled_and_loaded_without_a_device_and_only_a_call_fails(tmp_pa
     command = [sys.executable, "-c", script]
     process = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert process.stdout.split() == ["refused"] * 3, process.stderr
+
+
+def test_each_case_of_a_program_has_its_own_kernels(tmp_path):
+    weights = np.arange(3.0)
+
+    def function(x):
+        return x + weights if len(x) == 1 else x * weights
+
+    exported = dh.export(function, (np.ones((2, 3)),), dynamic=True)
+    exported.save_library(tmp_path / "cases.so", target="cuda", arch="sm_80")
+    library = loader.load(tmp_path / "cases.so")
+    for x in (np.full((1, 3), 5.0), np.full((4, 3), 5.0)):
+        np.testing.assert_array_equal(library(x), function(x), strict=True)
