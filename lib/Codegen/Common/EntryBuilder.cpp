@@ -3,7 +3,10 @@
 #include "downhaul/Runtime/Runtime.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -11,6 +14,11 @@ using namespace mlir::dh;
 constexpr int64_t kWordsInArray = sizeof(DhArray) / 8;
 constexpr int64_t kSizesWord = offsetof(DhArray, sizes) / 8;
 constexpr int64_t kStridesWord = offsetof(DhArray, strides) / 8;
+
+/// A loop with more launches than this spends its time in them, and is not worth optimising.
+constexpr int64_t kMostLaunchesInLoop = 128;
+/// Up to this size, a loop keeps a buffer's memory for its next trip.
+constexpr int64_t kLargestKeptBytes = 1 << 17;
 
 LLVM::LLVMFuncOp HostModule::runtimeFunction(StringRef name, Type result, TypeRange parameters) {
   LLVM::LLVMFuncOp &function = functions[name];
@@ -70,27 +78,43 @@ LogicalResult EntryBuilder::build(Block &block) {
   return success();
 }
 
+static bool areNumbers(TypeRange types) {
+  return llvm::all_of(types, [](Type type) { return type.isSignlessIntOrIndexOrFloat(); });
+}
+
+static bool isWorthOptimizing(Operation *loop) {
+  int64_t launches = 0;
+  loop->walk([&](Operation *op) { launches += isa<dhk::LaunchOp, dhk::MatmulOp>(op); });
+  return launches <= kMostLaunchesInLoop && areNumbers(loop->getResultTypes());
+}
+
 LogicalResult EntryBuilder::build(Operation *op) {
   emitter.setLoc(op->getLoc());
-  if (isa_and_nonnull<arith::ArithDialect>(op->getDialect())) {
+  if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+      isa<dhk::GcdOp>(op)) {
     buildArithmetic(op);
     return success();
   }
+  if (!sharesMemory() && isa<dhk::StoreOp, dhk::LocalOp>(op))
+    return op->emitOpError("is for the CPU only");
+  if (isa<scf::ForOp, scf::WhileOp>(op) && !inLoop && sharesMemory() && isWorthOptimizing(op))
+    return buildLoopFunction(op);
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case<dhk::ArgumentOp, dhk::ExtentOp, dhk::LiteralOp, dhk::AllocOp, dhk::FreeOp, dhk::PlaceOp,
             dhk::ResultOp, dhk::LoadOp, dhk::CheckOp, dhk::LaunchOp, dhk::MatmulOp, dhk::SortOp,
-            dhk::SwapOp, func::ReturnOp>([&](auto op) {
+            dhk::SwapOp, dhk::LocalOp, dhk::StoreOp, dhk::ReportOp, func::ReturnOp>([&](auto op) {
         buildOp(op);
         return success();
       })
       .Case<scf::ForOp, scf::WhileOp, scf::IfOp>([&](auto op) { return buildControl(op); })
+      .Case([&](dhk::ChainOp op) { return chain(op); })
       .Default([](Operation *op) { return op->emitOpError("is not host code"); });
 }
 
-Block *EntryBuilder::addBlock(size_t integers) {
+Block *EntryBuilder::addBlock(TypeRange arguments) {
   OpBuilder::InsertionGuard guard(emitter);
-  return emitter.createBlock(unwind, SmallVector<Type>(integers, emitter.getI64Type()),
-                             SmallVector<Location>(integers, emitter.getLoc()));
+  return emitter.createBlock(unwind, arguments,
+                             SmallVector<Location>(arguments.size(), emitter.getLoc()));
 }
 
 Block *EntryBuilder::branchOn(Value condition) {
@@ -113,7 +137,7 @@ void EntryBuilder::when(Value condition, function_ref<void()> then) {
 }
 
 void EntryBuilder::repeat(Int begin, Int end, Int step, function_ref<void(Int)> body) {
-  Block *header = addBlock(1);
+  Block *header = addBlock(emitter.getI64Type());
   jump(header, emitter.valueOf(begin), header);
   Int trip(emitter, header->getArgument(0));
   Block *exit = branchOn(emitter.compare(arith::CmpIPredicate::slt, trip, end));
@@ -121,52 +145,160 @@ void EntryBuilder::repeat(Int begin, Int end, Int step, function_ref<void(Int)> 
   jump(header, emitter.valueOf(trip + step), exit);
 }
 
+Values EntryBuilder::numbersOf(ValueRange numbers) {
+  return llvm::map_to_vector(numbers, [&](Value number) {
+    return number.getType().isIndex() ? emitter.valueOf(bindings.sizes.at(number))
+                                      : values.lookup(number);
+  });
+}
+
+SmallVector<Type> EntryBuilder::typesOf(ValueRange numbers) {
+  return llvm::map_to_vector(numbers.getTypes(), [&](Type type) {
+    return type.isIndex() ? emitter.getI64Type() : type;
+  });
+}
+
+void EntryBuilder::bind(ValueRange numbers, ValueRange built) {
+  for (auto [number, value] : llvm::zip_equal(numbers, built)) {
+    if (number.getType().isIndex())
+      bindings.sizes[number] = {emitter, value};
+    else
+      values.map(number, value);
+  }
+}
+
+/// Whether memory can stay with its buffer through a loop's swaps: they are between equal sizes.
+static bool swapsEquals(Operation *loop) {
+  auto countOf = [](Value buffer) {
+    return getAsOpFoldResult(buffer.getDefiningOp<dhk::AllocOp>().getCount());
+  };
+  auto visit = [&](dhk::SwapOp swap) {
+    return countOf(swap.getLhs()) == countOf(swap.getRhs()) ? WalkResult::advance()
+                                                            : WalkResult::interrupt();
+  };
+  return !loop->walk(visit).wasInterrupted();
+}
+
+LogicalResult EntryBuilder::buildLoopFunction(Operation *loop) {
+  OpBuilder::InsertPoint caller = emitter.saveInsertionPoint();
+  Value results = frame;
+  Block *first = addBlock();
+  emitter.setInsertionPointToEnd(first);
+  {
+    llvm::SaveAndRestore ownFrame(frame, cast<LLVM::AllocaOp>(emitter.clone(*frame)));
+    llvm::SaveAndRestore ownScratch(scratch, LLVM::AllocaOp());
+    llvm::SaveAndRestore isInside(inLoop, true);
+    SmallVector<Value> kept;
+    bool keepsSwapped = swapsEquals(loop);
+    loop->walk([&](dhk::AllocOp alloc) {
+      if (llvm::none_of(alloc->getUsers(), llvm::IsaPred<dhk::FreeOp>) ||
+          (!keepsSwapped && llvm::any_of(alloc->getUsers(), llvm::IsaPred<dhk::SwapOp>)))
+        return;
+      kept.push_back(alloc);
+      slots[alloc] = onStack(emitter.pointerType(), 1);
+      storeWord(capacities[alloc] = onStack(emitter.getI64Type(), 1), 0, emitter.valueOf(-1));
+    });
+    if (failed(build(loop)))
+      return failure();
+    for (Value buffer : kept)
+      release(buffer, 0);
+    frameWords = std::max<int64_t>(frameWords, loop->getNumResults());
+    frame.getArraySizeMutable().assign(emitter.valueOf(frameWords));
+  }
+  for (auto [position, value] : llvm::enumerate(numbersOf(loop->getResults())))
+    storeWord(results, position, value);
+
+  auto leave = [&](int32_t status) {
+    emitter.create<LLVM::ReturnOp>(
+        emitter.create<LLVM::ConstantOp>(emitter.getI32IntegerAttr(status)).getResult());
+  };
+  leave(0);
+  Block *failed = emitter.createBlock(unwind);
+  leave(1);
+  for (Block &block : llvm::make_range(first->getIterator(), failed->getIterator()))
+    for (BlockOperand &successor : block.back().getBlockOperands())
+      if (successor.get() == unwind)
+        successor.set(failed);
+
+  emitter.restoreInsertionPoint(caller);
+  requireSuccess(module.loops.extract(first, unwind, emitter, loop->getLoc()));
+  for (auto [position, type] : llvm::enumerate(typesOf(loop->getResults())))
+    bind(loop->getResult(position),
+         emitter.load(emitter.advance(results, emitter.getI64Type(), position), type));
+  return success();
+}
+
 LogicalResult EntryBuilder::buildControl(scf::ForOp op) {
-  if (op.getNumResults() != 0 || !op.getInductionVar().getType().isIndex())
+  if (!op.getInductionVar().getType().isIndex() || !areNumbers(op.getResultTypes()))
     return op.emitOpError("is not host code");
-  LogicalResult status = success();
-  repeat(bindings.sizes.at(op.getLowerBound()), bindings.sizes.at(op.getUpperBound()),
-         bindings.sizes.at(op.getStep()), [&](Int trip) {
-           bindings.sizes[op.getInductionVar()] = trip;
-           status = build(*op.getBody());
-         });
-  return status;
+  ValueRange arguments = op.getBody()->getArguments();
+  Block *header = addBlock(typesOf(arguments));
+  Values next = numbersOf(op.getInitArgs());
+  next.insert(next.begin(), emitter.valueOf(bindings.sizes.at(op.getLowerBound())));
+  jump(header, next, header);
+  bind(arguments, header->getArguments());
+  Int trip = bindings.sizes.at(op.getInductionVar());
+  Block *exit = branchOn(
+      emitter.compare(arith::CmpIPredicate::slt, trip, bindings.sizes.at(op.getUpperBound())));
+  if (failed(build(*op.getBody())))
+    return failure();
+  next = numbersOf(op.getYieldedValues());
+  next.insert(next.begin(), emitter.valueOf(trip + bindings.sizes.at(op.getStep())));
+  jump(header, next, exit);
+  bind(op.getResults(), header->getArguments().drop_front());
+  return success();
 }
 
 LogicalResult EntryBuilder::buildControl(scf::WhileOp op) {
-  if (op.getNumResults() != 0 || op.getNumOperands() != 0)
+  if (!areNumbers(op.getOperandTypes()) || !areNumbers(op.getResultTypes()))
     return op.emitOpError("is not host code");
-  Block *header = addBlock();
-  jump(header, {}, header);
+  Block *header = addBlock(typesOf(op.getInits()));
+  jump(header, numbersOf(op.getInits()), header);
+  bind(op.getBeforeArguments(), header->getArguments());
   if (failed(build(*op.getBeforeBody())))
     return failure();
+  Values passed = numbersOf(op.getConditionOp().getArgs());
+  bind(op.getAfterArguments(), passed);
+  bind(op.getResults(), passed);
   Block *exit = branchOn(values.lookup(op.getConditionOp().getCondition()));
   if (failed(build(*op.getAfterBody())))
     return failure();
-  jump(header, {}, exit);
+  jump(header, numbersOf(op.getYieldOp().getResults()), exit);
   return success();
 }
 
 LogicalResult EntryBuilder::buildControl(scf::IfOp op) {
-  if (op.getElseRegion().empty() ||
-      !llvm::all_of(op.getResultTypes(), [](Type type) { return type.isIndex(); }))
+  if (op.getElseRegion().empty() || !areNumbers(op.getResultTypes()))
     return op.emitOpError("is not host code");
   Block *other = branchOn(values.lookup(op.getCondition()));
-  Block *after = addBlock(op.getNumResults());
+  Block *after = addBlock(typesOf(op.getResults()));
   for (auto [block, next] : {std::pair(op.thenBlock(), other), {op.elseBlock(), after}}) {
     if (failed(build(*block)))
       return failure();
-    Values sizes;
-    for (Value size : block->getTerminator()->getOperands())
-      sizes.push_back(emitter.valueOf(bindings.sizes.at(size)));
-    jump(after, sizes, next);
+    jump(after, numbersOf(block->getTerminator()->getOperands()), next);
   }
-  for (auto [result, size] : llvm::zip_equal(op.getResults(), after->getArguments()))
-    bindings.sizes[result] = {emitter, size};
+  bind(op.getResults(), after->getArguments());
   return success();
 }
 
+Value EntryBuilder::onStack(Type element, int64_t count) {
+  return OpBuilder(frame).create<LLVM::AllocaOp>(frame.getLoc(), emitter.pointerType(), element,
+                                                 emitter.valueOf(count));
+}
+
+Value EntryBuilder::stackScratch(int64_t bytes) {
+  if (!scratch) {
+    scratch = onStack(emitter.getI8Type(), bytes).getDefiningOp<LLVM::AllocaOp>();
+    scratch.setAlignment(dhk::kAlignment);
+  }
+  if (bytes > getConstantIntValue(scratch.getArraySize()))
+    scratch.getArraySizeMutable().assign(emitter.valueOf(bytes));
+  return scratch;
+}
+
 Value EntryBuilder::pointerOf(Value buffer) {
+  if (buffer.getDefiningOp<dhk::ScratchOp>())
+    return emitter.create<LLVM::ZeroOp>(emitter.pointerType());
   Value slot = slots.lookup(buffer);
   return slot ? emitter.pointerAt(slot, 0) : values.lookup(buffer);
 }
@@ -230,6 +362,11 @@ void EntryBuilder::buildArithmetic(Operation *op) {
     bindings.sizes[constant] = constant.value();
     return;
   }
+  if (isa<math::IPowIOp, dhk::GcdOp>(op))
+    return bind(op->getResults(),
+                emitter.rebuild(*op, numbersOf(op->getOperands()), op->getResult(0).getType()));
+  if (isa<arith::IndexCastOp>(op) && typesOf(op->getOperands()) == typesOf(op->getResults()))
+    return bind(op->getResults(), numbersOf(op->getOperands()));
   for (Value operand : op->getOperands())
     if (operand.getType().isIndex())
       values.map(operand, emitter.create<arith::IndexCastOp>(
@@ -266,12 +403,41 @@ void EntryBuilder::buildOp(dhk::LiteralOp op) {
 }
 
 void EntryBuilder::buildOp(dhk::AllocOp op) {
-  Value block = allocate(bindings.sizes.at(op.getCount()), dhk::bytesOf(dhk::elementTypeOf(op)));
+  Int count = bindings.sizes.at(op.getCount());
+  int64_t elementBytes = dhk::bytesOf(dhk::elementTypeOf(op));
+  if (Value capacity = capacities.lookup(op)) {
+    // A negative count is left for the allocator to refuse.
+    Int held = emitter.integerAt(capacity, 0);
+    Value isShort = emitter.compare(arith::CmpIPredicate::uge, count, held + 1);
+    when(isShort, [&] {
+      release(op, 0);
+      storeWord(slots.at(op), 0, allocate(count, elementBytes));
+      storeWord(capacity, 0, emitter.valueOf(count));
+    });
+    // What it gets in a swap need be no longer than this.
+    if (llvm::any_of(op->getUsers(), llvm::IsaPred<dhk::SwapOp>))
+      storeWord(capacity, 0, emitter.valueOf(count));
+    return;
+  }
+  Value block = allocate(count, elementBytes);
   values.map(op.getResult(), block);
   if (llvm::none_of(op->getUsers(), llvm::IsaPred<dhk::SwapOp>))
     return;
-  Value slot = OpBuilder(frame).clone(*frame)->getResult(0);
-  storeWord(slots[op] = slot, 0, block);
+  storeWord(slots[op] = onStack(emitter.pointerType(), 1), 0, block);
+}
+
+void EntryBuilder::buildOp(dhk::LocalOp op) {
+  Type array = LLVM::LLVMArrayType::get(emitter.storageType(dhk::elementTypeOf(op)), op.getCount());
+  values.map(op.getResult(), onStack(array, 1));
+  emitter.create<LLVM::StoreOp>(emitter.create<LLVM::ZeroOp>(array), pointerOf(op));
+}
+
+void EntryBuilder::release(Value buffer, int64_t least) {
+  Value capacity = capacities.at(buffer);
+  when(emitter.compare(arith::CmpIPredicate::sge, emitter.integerAt(capacity, 0), least), [&] {
+    free(pointerOf(buffer));
+    storeWord(capacity, 0, emitter.valueOf(-1));
+  });
 }
 
 void EntryBuilder::buildOp(dhk::SwapOp op) {
@@ -280,7 +446,13 @@ void EntryBuilder::buildOp(dhk::SwapOp op) {
   storeWord(slots.at(op.getRhs()), 0, first);
 }
 
-void EntryBuilder::buildOp(dhk::FreeOp op) { free(pointerOf(op.getBuffer())); }
+void EntryBuilder::buildOp(dhk::FreeOp op) {
+  Value buffer = op.getBuffer();
+  if (capacities.contains(buffer))
+    release(buffer, kLargestKeptBytes / dhk::bytesOf(dhk::elementTypeOf(buffer)));
+  else
+    free(pointerOf(buffer));
+}
 
 void EntryBuilder::buildOp(dhk::PlaceOp op) {
   values.map(op.getResult(),
@@ -300,6 +472,11 @@ void EntryBuilder::buildOp(dhk::LoadOp op) {
   values.map(op.getResult(), read(bufferAt(op.getBuffer(), offset), op.getType()));
 }
 
+void EntryBuilder::buildOp(dhk::StoreOp op) {
+  Int offset = bindings.resolve(op.getStaticLayout(), op.getLayout()).front();
+  emitter.store(bufferAt(op.getBuffer(), offset), values.lookup(op.getValue()));
+}
+
 void EntryBuilder::buildOp(dhk::CheckOp op) {
   require(values.lookup(op.getCondition()), [&] {
     std::string line;
@@ -310,10 +487,11 @@ void EntryBuilder::buildOp(dhk::CheckOp op) {
       arguments.push_back(emitter.valueOf(
           i < op.getValues().size() ? bindings.sizes.at(op.getValues()[i]) : Int(0)));
     callRuntime("dhRaise", voidType(), arguments);
+    module.runtimeFunction("dhRaise", {}, {}).setPassthroughAttr(emitter.getStrArrayAttr({"cold"}));
   });
 }
 
-void EntryBuilder::buildOp(dhk::LaunchOp op) {
+LaunchCall EntryBuilder::callOf(dhk::LaunchOp op) {
   Values buffers;
   SmallVector<Int> offsets = bindings.resolve(op.getStaticOffsets(), op.getOffsets());
   for (auto [buffer, offset] : llvm::zip_equal(op.getBuffers(), offsets))
@@ -321,23 +499,57 @@ void EntryBuilder::buildOp(dhk::LaunchOp op) {
   SmallVector<Int> sizes;
   for (Value size : op.getSizes())
     sizes.push_back(bindings.sizes.at(size));
-  launch(op.getKernel(), buffers, sizes);
+  return {buffers, sizes};
 }
 
-void EntryBuilder::buildOp(dhk::MatmulOp op) {
+void EntryBuilder::buildOp(dhk::ReportOp op) {
+  Values words;
+  for (Value buffer : op.getBuffers())
+    words.push_back(pointerOf(buffer));
+  for (Value number : op->getOperands().drop_front(words.size()))
+    words.push_back(emitter.valueOf(bindings.sizes.at(number)));
+  requireSuccess(callRuntime(prefix + "Report", emitter.getI32Type(),
+                             {call, text(op.getReport()), inFrame(words),
+                              emitter.valueOf(static_cast<int64_t>(op.getBuffers().size())),
+                              emitter.valueOf(static_cast<int64_t>(op.getSizes().size()))}));
+}
+
+void EntryBuilder::buildOp(dhk::LaunchOp op) {
+  LaunchCall arguments = callOf(op);
+  launch(op.getKernel(), arguments.buffers, arguments.sizes);
+}
+
+MatmulCall EntryBuilder::callOf(dhk::MatmulOp op) {
   auto operand = [&](Value buffer, ArrayRef<int64_t> statics, ValueRange dynamic) {
     SmallVector<Int> layout = bindings.resolve(statics, dynamic);
     return MatmulOperand{bufferAt(buffer, layout.front()), {layout.begin() + 1, layout.end()}};
   };
   MatmulOperand lhs = operand(op.getLhs(), op.getStaticLhsLayout(), op.getLhsLayout());
   MatmulOperand rhs = operand(op.getRhs(), op.getStaticRhsLayout(), op.getRhsLayout());
-  multiply({dhk::dtypeOf(op.getProduct()), bindings.resolve(op.getStaticSizes(), op.getSizes()),
-            lhs, rhs, pointerOf(op.getProduct()), dhk::dtypeOf(op.getLhs())});
+  auto numbers = [&](ValueRange sizes) {
+    return llvm::map_to_vector(sizes, [&](Value size) { return bindings.sizes.at(size); });
+  };
+  return {dhk::dtypeOf(op.getProduct()),
+          bindings.resolve(op.getStaticSizes(), op.getSizes()),
+          lhs,
+          rhs,
+          pointerOf(op.getProduct()),
+          dhk::dtypeOf(op.getLhs()),
+          numbers(op.getRowFolds()),
+          numbers(op.getDepthFolds()),
+          op.getPacked()};
+}
+
+void EntryBuilder::buildOp(dhk::MatmulOp op) { multiply(callOf(op)); }
+
+Int EntryBuilder::rowLengthOf(dhk::ScratchOp op) {
+  return bindings.resolve(op.getStaticCount(), op.getCount()).front();
 }
 
 void EntryBuilder::buildOp(dhk::SortOp op) {
   sort({pointerOf(op.getKeys()), pointerOf(op.getOrder()), bindings.sizes.at(op.getRows()),
-        bindings.sizes.at(op.getLength())});
+        bindings.sizes.at(op.getLength()), static_cast<int64_t>(op.getSkipFirst()),
+        static_cast<int64_t>(op.getSkipLast())});
 }
 
 void EntryBuilder::buildOp(func::ReturnOp) {

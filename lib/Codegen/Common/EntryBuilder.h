@@ -4,6 +4,7 @@
 #define DOWNHAUL_CODEGEN_COMMON_ENTRYBUILDER_H
 
 #include "Emitter.h"
+#include "LoopFunctions.h"
 
 #include "downhaul/Codegen/KernelOps.h"
 
@@ -21,6 +22,8 @@ public:
   OpBuilder atEnd() { return OpBuilder::atBlockEnd(ops->getBody()); }
   /// Puts what has been built in the place of another module's contents.
   void replace(ModuleOp module);
+
+  LoopFunctions loops;
 
 private:
   OwningOpRef<ModuleOp> ops;
@@ -43,12 +46,21 @@ struct MatmulCall {
   Value product;
   /// Operands of halves may have a `dtype` of singles.
   Type operandDtype;
+  SmallVector<Int> rowFolds, depthFolds;
+  bool packed;
+};
+
+/// A `dhk.launch`, as the host sees it.
+struct LaunchCall {
+  Values buffers;
+  SmallVector<Int> sizes;
 };
 
 /// A `dhk.sort`, as the host sees it.
 struct SortCall {
   Value keys, order;
   Int rows, length;
+  Int skipFirst, skipLast;
 };
 
 class EntryBuilder {
@@ -73,15 +85,27 @@ protected:
   virtual void launch(StringRef kernel, ValueRange buffers, ArrayRef<Int> sizes) = 0;
   virtual void multiply(const MatmulCall &matmul) = 0;
   virtual void sort(const SortCall &sort) = 0;
+  virtual LogicalResult chain(dhk::ChainOp op) { return op.emitOpError("is for the CPU only"); }
+  /// Whether the host can touch buffers itself, and so runs scalar code.
+  virtual bool sharesMemory() const { return true; }
   /// The buffer that holds one of the module's constants.
   virtual Value bufferOf(Value constant, int64_t bytes) { return constant; }
   virtual Value read(Value pointer, Type element) { return emitter.load(pointer, element); }
+
+  // A chain's scratch starts at address 0 in these.
+  MatmulCall callOf(dhk::MatmulOp op);
+  LaunchCall callOf(dhk::LaunchOp op);
+  Int rowLengthOf(dhk::ScratchOp op);
 
   Type voidType() { return LLVM::LLVMVoidType::get(emitter.getContext()); }
   Value callRuntime(StringRef name, Type result, ValueRange arguments);
   Value text(StringRef contents);
   /// Memory that holds these pointers and integers, until the next such request.
   Value inFrame(ValueRange words);
+  /// Aligned memory on the stack, until the next such request.
+  Value stackScratch(int64_t bytes);
+  /// Whether this is a function that holds a loop, and will be optimised.
+  bool isInLoop() const { return inLoop; }
   /// Goes on only if a status is 0.
   void requireSuccess(Value status);
   Value requireNotNull(Value pointer);
@@ -92,6 +116,7 @@ protected:
 private:
   LogicalResult build(Block &block);
   LogicalResult build(Operation *op);
+  LogicalResult buildLoopFunction(Operation *loop);
   LogicalResult buildControl(scf::ForOp op);
   LogicalResult buildControl(scf::WhileOp op);
   LogicalResult buildControl(scf::IfOp op);
@@ -100,24 +125,34 @@ private:
   void buildOp(dhk::ExtentOp op);
   void buildOp(dhk::LiteralOp op);
   void buildOp(dhk::AllocOp op);
+  void buildOp(dhk::LocalOp op);
   void buildOp(dhk::SwapOp op);
   void buildOp(dhk::FreeOp op);
   void buildOp(dhk::PlaceOp op);
   void buildOp(dhk::ResultOp op);
   void buildOp(dhk::LoadOp op);
+  void buildOp(dhk::StoreOp op);
   void buildOp(dhk::CheckOp op);
+  void buildOp(dhk::ReportOp op);
   void buildOp(dhk::LaunchOp op);
   void buildOp(dhk::MatmulOp op);
   void buildOp(dhk::SortOp op);
   void buildOp(func::ReturnOp op);
 
   /// A block in which building does not go on yet.
-  Block *addBlock(size_t integers = 0);
+  Block *addBlock(TypeRange arguments = {});
+  /// What the host's numbers are in the function being built, where a size is an i64.
+  Values numbersOf(ValueRange numbers);
+  SmallVector<Type> typesOf(ValueRange numbers);
+  void bind(ValueRange numbers, ValueRange built);
+  Value onStack(Type element, int64_t count);
   /// Goes on in a block that runs if `condition` holds, and gives the block that runs otherwise.
   Block *branchOn(Value condition);
   void jump(Block *target, ValueRange operands, Block *next);
   /// Goes on only if `condition` holds, and otherwise runs `report` and unwinds.
   void require(Value condition, function_ref<void()> report = [] {});
+  /// Frees the memory that a buffer keeps, if it has room for at least so many elements.
+  void release(Value buffer, int64_t least);
   Value pointerOf(Value buffer);
   Value bufferAt(Value buffer, Int offset);
   void storeWord(Value block, int64_t position, Value word);
@@ -125,13 +160,16 @@ private:
   func::FuncOp hostCode;
   HostModule &module;
   std::string prefix;
-  LLVM::AllocaOp frame;
+  bool inLoop = false;
+  LLVM::AllocaOp frame, scratch;
   int64_t frameWords = 1;
   Block *unwind;
   SizeBindings bindings;
   IRMapping values;
   /// Where the pointer of each buffer that is swapped is kept.
   DenseMap<Value, Value> slots;
+  /// Where the length is kept of each buffer whose memory may stay from one trip to the next.
+  DenseMap<Value, Value> capacities;
 };
 
 } // namespace mlir::dh

@@ -17,6 +17,7 @@ MixedSizes::MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeEx
 
 SizeExpr HostBuilder::symbolFor(Value value, bool nonNegative) {
   symbols.push_back(value);
+  bounds.addSymbol(nonNegative);
   return SizeExpr(SizeSymbol{static_cast<unsigned>(symbols.size() - 1), nonNegative});
 }
 
@@ -34,7 +35,7 @@ void HostBuilder::within(Block *block, function_ref<void()> build) {
   setInsertionPointToEnd(block);
   auto outer = std::tuple(std::exchange(equations, {}), std::exchange(knownZero, {}),
                           std::exchange(knownSmall, {}));
-  build();
+  bounds.scoped(build);
   std::tie(equations, knownZero, knownSmall) = std::move(outer);
 }
 
@@ -104,7 +105,7 @@ Sizes HostBuilder::unify(ArrayRef<SizeExpr> lhs, ArrayRef<SizeExpr> rhs) {
 }
 
 void HostBuilder::requireSize(const SizeExpr &size) {
-  if (isAtMost(0, size))
+  if (bounds.isAtMost(0, size))
     return;
   Value valid = compare(CmpIPredicate::sge, size, 0);
   create<dhk::CheckOp>(valid, "ValueError", "a size cannot be negative: {}", valueOf(size));
@@ -114,7 +115,10 @@ void HostBuilder::requireNoOverflow(const SizeExpr &count) {
   auto isProduct = [](const auto &term) {
     return term.first.size() > 1 || std::abs(term.second) > 1;
   };
-  if (llvm::none_of(count.getTerms(), isProduct) || !knownSmall.insert(count).second)
+  constexpr double limit = 0x1p60;
+  Bounds::Range range = bounds.rangeOf(count);
+  if (llvm::none_of(count.getTerms(), isProduct) || (range.low > -limit && range.high < limit) ||
+      !knownSmall.insert(count).second)
     return;
   // Floats do not wrap, and squares neither cancel nor have a sign.
   auto real = [&](double number) -> Value {
@@ -129,13 +133,12 @@ void HostBuilder::requireNoOverflow(const SizeExpr &count) {
     }
     sum = create<arith::AddFOp>(sum, create<arith::MulFOp>(term, term));
   }
-  constexpr double limit = 0x1p60;
   Value fits = create<arith::CmpFOp>(arith::CmpFPredicate::OLT, sum, real(limit * limit));
   create<dhk::CheckOp>(fits, "ValueError", "array is too big", ValueRange());
 }
 
 void HostBuilder::requireNonZero(const SizeExpr &divisor) {
-  if (isAtMost(1, divisor))
+  if (bounds.isAtMost(1, divisor))
     return;
   Value valid = compare(CmpIPredicate::ne, divisor, 0);
   create<dhk::CheckOp>(valid, "ZeroDivisionError", "a size is divided by zero", ValueRange());
@@ -143,7 +146,7 @@ void HostBuilder::requireNonZero(const SizeExpr &divisor) {
 
 void HostBuilder::requireInRange(const SizeExpr &index, const SizeExpr &size,
                                  const SizeExpr &users) {
-  bool inRange = isAtMost(0, index) && isAtMost(index + 1, size);
+  bool inRange = bounds.isAtMost(0, index) && bounds.isAtMost(index + 1, size);
   bool isWhole = users == size && (index == 0 || index + 1 == size);
   if (inRange || isWhole || users == 0)
     return;

@@ -1,7 +1,7 @@
 #ifndef DOWNHAUL_CODEGEN_COMMON_HOSTBUILDER_H
 #define DOWNHAUL_CODEGEN_COMMON_HOSTBUILDER_H
 
-#include "SizeExpr.h"
+#include "Bounds.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
@@ -58,6 +58,9 @@ public:
   void requireNonZero(const SizeExpr &divisor);
   /// Checks that `index` lies on an axis of `size` elements, unless `users` is 0.
   void requireInRange(const SizeExpr &index, const SizeExpr &size, const SizeExpr &users);
+
+  /// What is known of the symbols where building goes on.
+  Bounds bounds;
 
 private:
   bool isAvailable(Value value);

@@ -1,15 +1,21 @@
 // Branches and loops, which the host runs. Each result has a home: memory from outside the op, in
-// which a region leaves it by writing in place, by copying, or by swapping buffers.
+// which a region leaves it by writing in place, by copying, or by swapping buffers. In loops on
+// the CPU, a result of one element is in a register instead.
 
 #include "Lowering.h"
+#include "ScalarCode.h"
 
 #include "downhaul/Codegen/KernelOps.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::dh;
 
 /// Up to this many elements, a copy is cheaper than a swap, whose buffers are not in the arena.
 constexpr int64_t kLargestCopied = 256;
+/// No loop gets this far: it would take years.
+constexpr int64_t kMostTrips = int64_t{1} << 56;
 
 static Value bufferOf(const LazyTensor &stored) { return stored.expr->layout.buffer; }
 
@@ -58,6 +64,26 @@ bool Lowering::isReadTensor(OpOperand &use) {
   return isa<TensorType>(use.get().getType()) && readsElements(use);
 }
 
+bool Lowering::isInRegister(OpResult result) {
+  auto isSingle = [](Value value) {
+    return llvm::all_of(cast<ShapedType>(value.getType()).getShape(),
+                        [](int64_t size) { return size == 1; });
+  };
+  auto op = cast<RegionOpInterface>(result.getOwner());
+  unsigned index = result.getResultNumber();
+  return scalars && isSingle(result) &&
+         (!op.isLoop() || isSingle(forwardedBy(op).take_back(op->getNumResults())[index].get())) &&
+         llvm::all_of(op->getRegions(), [&](Region &region) {
+           return isSingle(region.front().getTerminator()->getOperand(index));
+         });
+}
+
+void Lowering::computeScalarInputs() {
+  for (OpOperand &use : current->getOpOperands())
+    if (scalars && isReadTensor(use) && ScalarCode::isSingle(tensors.at(use.get())))
+      define(use.get(), scalars->compute(tensors.at(use.get())));
+}
+
 bool Lowering::claim(OpOperand &use, ArrayRef<LazyTensor> homes) {
   LazyTensor tensor = tensors.at(use.get());
   if (!tensor.isStored())
@@ -83,7 +109,7 @@ void Lowering::prepareInputs(MutableArrayRef<LazyTensor> inputs) {
       continue;
     input = tensors.at(use.get());
     if (!readsElements(use) || input.expr->kind == Expr::Constant ||
-        input.expr->kind == Expr::Index)
+        input.expr->kind == Expr::Index || (scalars && ScalarCode::isSingle(input)))
       continue;
     input = stored(use.get());
     if (homes.contains(bufferOf(input)))
@@ -107,6 +133,7 @@ Lowering::Body Lowering::lowerBody(Region &region, ArrayRef<LazyTensor> inputs,
       sizes[argument] = SizeExpr(sizes.at(use.get()));
   }
   lowerBlock(region.front());
+  computeScalarInputs();
 
   Body body{{},
             std::exchange(writableBuffers, std::move(outerWritable)),
@@ -124,7 +151,7 @@ bool Lowering::canSwap(const LazyTensor &tensor) {
          productOf(tensor.shape).estimate() > kLargestCopied;
 }
 
-void Lowering::leaveBody(Body body, ArrayRef<LazyTensor> homes, ValueRange yieldedSizes) {
+void Lowering::leaveBody(Body body, ArrayRef<LazyTensor> homes, ValueRange yielded) {
   segments.back() = std::move(body.unfinished);
   SmallVector<unsigned> changed;
   for (auto [index, home] : llvm::enumerate(homes)) {
@@ -176,19 +203,51 @@ void Lowering::leaveBody(Body body, ArrayRef<LazyTensor> homes, ValueRange yield
       if (LazyTensor &value = body.yielded[later]; bufferOf(value) == home)
         value.expr = pool.load(Layout::rowMajor(source, value.shape));
   }
-  endSegment(host.create<scf::YieldOp>(yieldedSizes));
+  endSegment(host.create<scf::YieldOp>(yielded));
+}
+
+Block *Lowering::createLoop(RegionOpInterface op, const LazyTensor &condition,
+                            ValueRange registers) {
+  if (auto counted = dyn_cast<ForOp>(*op)) {
+    Value count = host.valueOf(sizes.at(counted.getCount()));
+    Value zero = host.valueOf(0);
+    auto loop = host.create<scf::ForOp>(zero, count, host.valueOf(1), registers,
+                                        [](OpBuilder &, Location, Value, ValueRange) {});
+    endSegment(loop);
+    return loop.getBody();
+  }
+  LazyTensor inMemory = scalars || condition.isStored() ? condition : copy(condition);
+  auto loop = host.create<scf::WhileOp>(registers.getTypes(), registers, nullptr, nullptr);
+  endSegment(loop);
+  host.within(loop.getBeforeBody(), [&] {
+    ValueRange carried = loop.getBeforeArguments();
+    host.create<scf::ConditionOp>(isInRegister(op->getResult(0)) ? carried.front()
+                                                                 : readOnHost(inMemory),
+                                  carried);
+  });
+  return loop.getAfterBody();
 }
 
 void Lowering::lowerLoop(RegionOpInterface op) {
+  ScalarCode outermost(host, pool, segments);
+  llvm::SaveAndRestore around(scalars, scalars || machine != Target::Cpu ? scalars : &outermost);
+  computeScalarInputs();
   Block &block = op->getRegion(0).front();
   size_t first = forwardedBy(op).size() - op->getNumResults();
   SmallVector<LazyTensor> inputs(forwardedBy(op).size());
+  SmallVector<OpResult> inRegisters;
+  SmallVector<Value> registers;
   for (auto [index, yielded] : llvm::enumerate(block.getTerminator()->getOperands())) {
     BlockArgument argument = block.getArgument(first + index);
     OpOperand &use = forwardedBy(op)[first + index];
     bool decides = index == 0 && isa<WhileOp>(*op);
-    if (yielded == argument ||
-        (argument.use_empty() && op->getResult(index).use_empty() && !decides))
+    bool isIdle = yielded == argument || (argument.use_empty() && op->getResult(index).use_empty());
+    if (isInRegister(op->getResult(index)) && (decides || !isIdle)) {
+      inRegisters.push_back(op->getResult(index));
+      registers.push_back(scalars->valueOf(tensors.at(use.get())));
+      continue;
+    }
+    if (yielded == argument || (isIdle && !decides))
       continue;
     bool isClaimed = !relocated.contains(argument) && claim(use, inputs);
     inputs[first + index] = isClaimed ? tensors.at(use.get()) : copy(tensors.at(use.get()));
@@ -196,27 +255,25 @@ void Lowering::lowerLoop(RegionOpInterface op) {
   SmallVector<LazyTensor> homes(inputs.begin() + first, inputs.end());
   prepareInputs(inputs);
 
-  Block *trip = nullptr;
-  if (auto counted = dyn_cast<ForOp>(*op)) {
-    Value count = host.valueOf(sizes.at(counted.getCount()));
-    Value zero = host.valueOf(0);
-    auto loop = host.create<scf::ForOp>(zero, count, host.valueOf(1), ValueRange(),
-                                        [](OpBuilder &, Location, Value, ValueRange) {});
-    endSegment(loop);
-    trip = loop.getBody();
-    SizeExpr number = host.symbolFor(loop.getInductionVar(), /*nonNegative=*/true);
-    for (TripOp each : block.getOps<TripOp>())
-      sizes[each] = number;
-  } else {
-    LazyTensor condition = inputs[first].isStored() ? inputs[first] : copy(inputs[first]);
-    auto loop = host.create<scf::WhileOp>(TypeRange(), ValueRange(), nullptr, nullptr);
-    endSegment(loop);
-    trip = loop.getAfterBody();
-    host.within(loop.getBeforeBody(),
-                [&] { host.create<scf::ConditionOp>(readOnHost(condition), ValueRange()); });
-  }
+  auto bindRegisters = [&](ValueRange values) {
+    for (auto [result, value] : llvm::zip_equal(inRegisters, values))
+      inputs[first + result.getResultNumber()] = scalars->holding(value, result.getType());
+  };
 
+  Block *trip = createLoop(op, isa<WhileOp>(*op) ? inputs[first] : LazyTensor(), registers);
   host.within(trip, [&] {
+    if (auto counted = dyn_cast<ForOp>(*op)) {
+      SizeExpr count = sizes.at(counted.getCount());
+      SizeExpr number = host.symbolFor(trip->getArgument(0), /*nonNegative=*/true);
+      if (host.bounds.fits(count)) {
+        host.bounds.assumeAtMost(1, count);
+        host.bounds.assumeAtMost(number + 1, count);
+      }
+      host.bounds.assumeAtMost(number, kMostTrips);
+      for (TripOp each : block.getOps<TripOp>())
+        sizes[each] = number;
+    }
+    bindRegisters(trip->getArguments().take_back(registers.size()));
     Body body = lowerBody(op->getRegion(0), inputs, homes);
     for (auto [index, home] : llvm::enumerate(homes)) {
       const LazyTensor &value = body.yielded[index];
@@ -231,19 +288,24 @@ void Lowering::lowerLoop(RegionOpInterface op) {
     for (auto [home, value] : llvm::zip_equal(homes, body.yielded))
       if (home.expr && home.shape != value.shape)
         value = pool.view(value, View::slice({}, host.unify(home.shape, value.shape)));
-    leaveBody(std::move(body), homes);
+    for (auto [result, next] : llvm::zip_equal(inRegisters, registers))
+      next = scalars->valueOf(body.yielded[result.getResultNumber()]);
+    leaveBody(std::move(body), homes, registers);
   });
+  bindRegisters(trip->getParentOp()->getResults());
   for (auto [result, input] : llvm::zip_equal(op->getResults(), ArrayRef(inputs).drop_front(first)))
     define(result, input);
 }
 
 void Lowering::lowerIf(IfOp op) {
+  computeScalarInputs();
   SmallVector<LazyTensor> inputs(op.getInputs().size());
   SmallVector<LazyTensor> homes(op.getNumResults());
   for (Region &region : op->getRegions()) {
-    for (auto [home, yielded] :
-         llvm::zip_equal(homes, region.front().getTerminator()->getOperands())) {
-      BlockArgument origin = home.expr ? BlockArgument() : originOf(yielded);
+    for (auto [result, home, yielded] :
+         llvm::zip_equal(op.getResults(), homes, region.front().getTerminator()->getOperands())) {
+      BlockArgument origin =
+          home.expr || isInRegister(result) ? BlockArgument() : originOf(yielded);
       if (!origin || origin.getType() != yielded.getType())
         continue;
       OpOperand &use = forwardedBy(op)[origin.getArgNumber()];
@@ -253,21 +315,35 @@ void Lowering::lowerIf(IfOp op) {
   }
   prepareInputs(inputs);
 
-  SmallVector<Type> sizeTypes;
-  for (Type type : op.getResultTypes())
-    sizeTypes.append(cast<ShapedType>(type).getNumDynamicDims(), host.getIndexType());
-  auto branch = host.create<scf::IfOp>(sizeTypes, valueOnHost(op.getCondition()),
+  // The host's branch gives each result's register, or else its dynamic sizes.
+  SmallVector<Type> givenTypes;
+  for (OpResult result : op.getResults()) {
+    auto type = cast<ShapedType>(result.getType());
+    if (isInRegister(result))
+      givenTypes.push_back(dhk::scalarTypeOf(type.getElementType()));
+    givenTypes.append(type.getNumDynamicDims(), host.getIndexType());
+  }
+  auto branch = host.create<scf::IfOp>(givenTypes, valueOnHost(op.getCondition()),
                                        /*addThenBlock=*/true, /*addElseBlock=*/true);
   endSegment(branch);
   unsigned outerSymbols = host.getSymbolCount();
   SmallVector<Body, 2> bodies;
-  for (auto [region, code] : llvm::zip_equal(op->getRegions(), branch->getRegions()))
-    host.within(&code.front(), [&] { bodies.push_back(lowerBody(region, inputs, homes)); });
+  for (auto [region, code] : llvm::zip_equal(op->getRegions(), branch->getRegions())) {
+    host.within(&code.front(), [&] {
+      if (scalars)
+        scalars->assume(tensors.at(op.getCondition()), bodies.empty());
+      bodies.push_back(lowerBody(region, inputs, homes));
+    });
+  }
 
   // A size that the branches do not plainly agree on comes out of the branch that ran.
-  auto nextSize = branch.getResults().begin();
+  auto nextGiven = branch.getResults().begin();
   for (auto [index, home] : llvm::enumerate(homes)) {
     auto type = cast<ShapedType>(op.getResult(index).getType());
+    if (isInRegister(op->getResult(index))) {
+      define(op.getResult(index), scalars->holding(*nextGiven++, type));
+      continue;
+    }
     Sizes shape;
     for (auto [axis, written] : llvm::enumerate(type.getShape())) {
       const SizeExpr &size = bodies[0].yielded[index].shape[axis];
@@ -275,7 +351,7 @@ void Lowering::lowerIf(IfOp op) {
         shape.push_back(written);
         continue;
       }
-      Value chosen = *nextSize++;
+      Value chosen = *nextGiven++;
       bool isPlain = size == bodies[1].yielded[index].shape[axis] &&
                      llvm::all_of(size.getTerms(), [&](const auto &term) {
                        return term.first.back().id < outerSymbols;
@@ -303,19 +379,22 @@ void Lowering::lowerIf(IfOp op) {
 
   for (auto [body, code] : llvm::zip_equal(bodies, branch->getRegions())) {
     host.within(&code.front(), [&] {
-      SmallVector<Value> yieldedSizes;
-      for (auto [type, value] : llvm::zip_equal(op.getResultTypes(), body.yielded)) {
+      SmallVector<Value> given;
+      for (auto [result, value] : llvm::zip_equal(op.getResults(), body.yielded)) {
+        if (isInRegister(result))
+          given.push_back(scalars->valueOf(value));
+        Type type = result.getType();
         Sizes shape = value.shape;
         for (auto [size, written] : llvm::zip_equal(shape, cast<ShapedType>(type).getShape())) {
           if (ShapedType::isDynamic(written))
-            yieldedSizes.push_back(host.valueOf(size));
+            given.push_back(host.valueOf(size));
           else
             size = host.unify(written, size);
         }
         if (shape != value.shape)
           value = pool.view(value, View::slice({}, shape));
       }
-      leaveBody(std::move(body), homes, yieldedSizes);
+      leaveBody(std::move(body), homes, given);
     });
   }
   for (auto [result, home] : llvm::zip_equal(op.getResults(), homes)) {

@@ -13,6 +13,12 @@ constexpr int64_t kFewResults = 16;
 constexpr int64_t kFewColumns = 256;
 /// The elements that repay a second stage.
 constexpr int64_t kLongReduction = 32768;
+/// Threads that share out the columns of shorter rows than this read memory in short runs.
+constexpr int64_t kLongRow = 8192;
+/// The rows that make a part's results few beside its terms.
+constexpr int64_t kRowsInPart = 128;
+/// The elements that are unlikely to be in the cores' own caches.
+constexpr int64_t kLargeMatrix = 1 << 18;
 
 /// The adjacent columns that one block of a GPU takes.
 constexpr int64_t kColumnsInBlock = 32;
@@ -29,14 +35,24 @@ struct Parts {
 
 } // namespace
 
-static Parts cutForThreads(const SizeExpr &length, HostBuilder &host) {
-  constexpr int64_t usual = 32;
+/// About `usual` parts, with nothing left over if that can be.
+static Parts cutForThreads(const SizeExpr &length, int64_t usual, HostBuilder &host) {
   std::optional<int64_t> known = length.getStatic();
   for (int64_t parts = usual; known && parts <= 2 * usual; parts += 2)
     if (*known % parts == 0)
       return {parts, *known / parts};
   int64_t parts = std::min(usual, known.value_or(usual));
   return {parts, host.divide(length, parts)};
+}
+
+/// How many parts a reduction needs for its threads, or 0. `columns` are its adjacent results.
+static int64_t countPartsForThreads(int64_t results, int64_t columns, int64_t terms) {
+  if (results < (columns > 1 ? kFewColumns : kFewResults))
+    return terms < kLongReduction / std::clamp<int64_t>(results, 1, kFewResults) ? 0 : 32;
+  // Each thread then reads whole rows, though there are columns enough to share out.
+  bool takesRows = columns > 1 && columns <= kLongRow && results / columns < kFewResults / 2 &&
+                   terms >= 4 * kRowsInPart && terms >= kLargeMatrix / results;
+  return !takesRows ? 0 : terms < 32 * kRowsInPart ? 4 : 16;
 }
 
 /// A block reads `width` elements for each position on the axis.
@@ -64,7 +80,8 @@ static View firstAxisLast(ArrayRef<SizeExpr> shape) {
 }
 
 std::optional<LazyTensor> Lowering::reduceInParts(const LazyTensor &input, unsigned count,
-                                                  Combiner combiner, bool keepsInnermost) {
+                                                  Combiner combiner, bool keepsInnermost,
+                                                  std::optional<unsigned> sideBySide) {
   unsigned kept = input.shape.size() - count;
   Sizes shape(ArrayRef(input.shape).take_front(kept));
   int64_t results = productOf(shape).estimate();
@@ -76,10 +93,18 @@ std::optional<LazyTensor> Lowering::reduceInParts(const LazyTensor &input, unsig
 
   Parts parts;
   if (machine == Target::Cpu) {
-    if (results >= (keepsInnermost ? kFewColumns : kFewResults) ||
-        terms < kLongReduction / std::clamp<int64_t>(results, 1, kFewResults))
+    // In a loop, a length may be bounded by the loop's count.
+    if (host.bounds.isAtMost(productOf(input.shape), kLongReduction - 1))
       return std::nullopt;
-    parts = cutForThreads(length, host);
+    Sizes looped = shape;
+    if (sideBySide)
+      looped[*sideBySide] = 1;
+    llvm::erase(looped, 1);
+    int64_t columns = keepsInnermost && !looped.empty() ? looped.back().estimate() : 1;
+    int64_t usual = countPartsForThreads(productOf(looped).estimate(), columns, terms);
+    if (usual == 0)
+      return std::nullopt;
+    parts = cutForThreads(length, usual, host);
   } else {
     int64_t columns = 1;
     if (keepsInnermost && !shape.empty())
@@ -95,7 +120,8 @@ std::optional<LazyTensor> Lowering::reduceInParts(const LazyTensor &input, unsig
   LazyTensor partials = allocate(input.expr->type, partialShape);
   auto addParts = [&](const SizeExpr &first, const Parts &some) {
     addReduction(pool.view(partials, View::narrow(partialShape, 0, first, some.count)),
-                 pool.view(input, partsOf(input.shape, cut, parts.length * first, some)), combiner);
+                 pool.view(input, partsOf(input.shape, cut, parts.length * first, some)), combiner,
+                 sideBySide ? std::optional(*sideBySide + 1) : std::nullopt);
   };
   addParts(0, parts);
   if (rest != 0)

@@ -1,4 +1,5 @@
 #include "Lowering.h"
+#include "ScalarCode.h"
 #include "ScalarFunctions.h"
 
 #include "downhaul/Codegen/KernelOps.h"
@@ -59,6 +60,7 @@ FailureOr<std::vector<Segment>> Lowering::run(ArrayRef<SizeEquation> known) {
     return failure();
   lowerArguments(known);
   lowerBlock(graph.front());
+  dropUnreadJoins();
   return std::move(segments);
 }
 
@@ -144,6 +146,8 @@ void Lowering::lowerArguments(ArrayRef<SizeEquation> known) {
 void Lowering::lowerOp(Operation *op) {
   if (auto check = dyn_cast<CheckOp>(op))
     return lowerCheck(check);
+  if (op->hasTrait<Report>())
+    return lowerReport(op);
   if (auto terminator = dyn_cast<func::ReturnOp>(op))
     return lowerReturn(terminator);
   if (auto branch = dyn_cast<IfOp>(op))
@@ -195,7 +199,11 @@ void Lowering::lowerOp(Operation *op) {
   for (auto [size, written] : llvm::zip_equal(shape, cast<ShapedType>(result.getType()).getShape()))
     if (!ShapedType::isDynamic(written))
       size = host.unify(written, size);
-  define(result, shape == tensor.shape ? tensor : pool.view(tensor, View::slice({}, shape)));
+  if (shape != tensor.shape)
+    tensor = pool.view(tensor, View::slice({}, shape));
+  if (scalars && ScalarCode::isSingle(tensor) && !scalars->awaitsReduction(tensor))
+    return define(result, scalars->compute(tensor));
+  define(result, tensor);
   storeIfCheaper(result);
 }
 
@@ -244,6 +252,8 @@ void Lowering::lowerSizeOp(Operation *op) {
   if (auto dim = dyn_cast<DimOp>(op))
     return define(tensors.at(dim.getSource()).shape[dim.getAxis()]);
   if (auto toSize = dyn_cast<ToSizeOp>(op)) {
+    if (scalars)
+      return define(scalars->sizeOf(tensors.at(toSize.getInput())));
     Value read = valueOnHost(toSize.getInput());
     return define(host.symbolFor(host.create<arith::IndexCastOp>(result.getType(), read), false));
   }
@@ -284,6 +294,7 @@ void Lowering::lowerSizeOp(Operation *op) {
 }
 
 void Lowering::endSegment(Operation *hostOp) {
+  joins.clear();
   if (segments.back().stages.empty())
     return;
   segments.back().end = hostOp;
@@ -312,6 +323,8 @@ bool Lowering::isHostFormula(Value scalar) {
 }
 
 Value Lowering::valueOnHost(Value scalar) {
+  if (scalars)
+    return scalars->valueOf(tensors.at(scalar));
   if (!isHostFormula(scalar))
     return readOnHost(stored(scalar));
   const Expr *root = tensors.at(scalar).expr;
@@ -334,15 +347,20 @@ Value Lowering::valueOnHost(Value scalar) {
 }
 
 void Lowering::lowerCheck(CheckOp op) {
+  computeScalarInputs();
+  if (scalars && scalars->isTrue(tensors.at(op.getCondition())))
+    return;
   // Storing all before reading any lets one kernel compute them.
   for (Value operand : op->getOperands())
-    if (!isHostFormula(operand))
+    if (!scalars && !isHostFormula(operand))
       stored(operand);
   Value condition = valueOnHost(op.getCondition());
   SmallVector<Value> values;
   for (Value scalar : op.getValues())
     values.push_back(host.create<arith::IndexCastOp>(host.getIndexType(), valueOnHost(scalar)));
   host.create<dhk::CheckOp>(condition, op.getError(), op.getMessage(), values);
+  if (scalars)
+    scalars->assume(tensors.at(op.getCondition()), true);
 }
 
 void Lowering::lowerReturn(func::ReturnOp op) {

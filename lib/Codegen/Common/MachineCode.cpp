@@ -12,6 +12,7 @@ void mlir::dh::optimize(Module &module, TargetMachine &machine, StringRef passes
   llvm::ModuleAnalysisManager modules;
   PassBuilder builder(&machine);
   builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(cycles);
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, cycles, modules);

@@ -33,6 +33,7 @@ private:
   void multiply(const MatmulCall &matmul) override;
   void sort(const SortCall &sort) override;
   Value bufferOf(Value constant, int64_t bytes) override;
+  bool sharesMemory() const override { return false; }
   Value read(Value pointer, Type element) override;
   Value moduleAddress();
 
