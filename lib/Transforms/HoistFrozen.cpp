@@ -1,3 +1,4 @@
+#include "PackWeights.h"
 #include "Parts.h"
 
 #include "downhaul/Dialect/Rules.h"
@@ -104,6 +105,10 @@ struct HoistFrozenPass : impl::HoistFrozenPassBase<HoistFrozenPass> {
       if (failed(checkFunctional(function)) ||
           failed(checkPositions(function, arguments, function.getNumArguments(), "argument")))
         return signalPassFailure();
+      if (pack) {
+        DenseMap<Value, Fixed> fixed = findFixed(function, arguments);
+        packWeights(function, [&](Value value) { return fixed.lookup(value).usesWeights; });
+      }
       hoistFrozen(function, arguments);
     }
   }

@@ -1,7 +1,7 @@
 #include "Host.h"
 #include "Kernel.h"
 
-#include "downhaul/Runtime/Runtime.h"
+#include "downhaul/Runtime/Products.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -13,16 +13,23 @@ void CompiledModule::addKernel(dhk::KernelOp kernel) {
   buildKernel(plan, createKernelFunction(builder, kernel.getLoc(), kernel.getSymName()));
 }
 
-std::string CompiledModule::matmulFor(Type element) {
+ProductKernels CompiledModule::productKernelsFor(Type element) {
   std::string name = ("dh.matmul.f" + Twine(element.getIntOrFloatBitWidth())).str();
+  ProductKernels kernels{name, name + ".move", ""};
   if (matmuls.insert(name).second) {
     OpBuilder builder = atEnd();
-    buildMatmul(element, machine, createKernelFunction(builder, builder.getUnknownLoc(), name));
+    Location loc = builder.getUnknownLoc();
+    buildStripKernel(element, machine, createKernelFunction(builder, loc, kernels.strip));
+    buildMoveKernel(element, machine, createKernelFunction(builder, loc, kernels.move));
   }
-  return name;
+  return kernels;
 }
 
 namespace {
+
+/// No second thread would be woken for less work than this.
+constexpr int64_t kShortKernel = 12000;
+constexpr int64_t kLargestStackScratch = 1 << 16;
 
 class CpuEntryBuilder : public EntryBuilder {
 public:
@@ -35,10 +42,102 @@ private:
   }
 
   void multiply(const MatmulCall &matmul) override {
-    Int threads(emitter, callRuntime("dhThreadCount", emitter.getI64Type(), {}));
-    run(module.matmulFor(matmul.dtype),
-        prepareMatmulLaunch(emitter, matmul.dtype, module.machine, matmul.sizes, matmul.lhs,
-                            matmul.rhs, matmul.product, threads));
+    runProduct(wordsOfProduct(emitter, matmul, module.machine, module.productKernelsFor(matmul.dtype)));
+  }
+
+  void runProduct(ValueRange words) {
+    requireSuccess(callRuntime("dhMultiply", emitter.getI32Type(), {call, inFrame(words)}));
+  }
+
+  /// A `DhChainStep`, and the buffer that each of its words points into, if that is one's.
+  struct ChainStep {
+    Value kernel;
+    Launch launch;
+    SmallVector<std::pair<int64_t, Value>> buffers;
+
+    void addArguments(dhk::LaunchOp op, const Launch &arguments) {
+      for (auto [index, buffer] : llvm::enumerate(op.getBuffers()))
+        buffers.emplace_back(launch.words.size() + index, buffer);
+      launch.words.append(arguments.words);
+    }
+  };
+
+  Launch launchOf(dhk::LaunchOp op) {
+    LaunchCall arguments = callOf(op);
+    return prepareKernelLaunch(emitter, module.planOf(op.getKernel()), arguments.buffers,
+                               arguments.sizes);
+  }
+
+  bool isEpilogue(Operation *op) {
+    auto launch = dyn_cast_or_null<dhk::LaunchOp>(op);
+    return launch && dhk::KernelOp(module.planOf(launch.getKernel()).kernel).getEpilogue();
+  }
+
+  ChainStep stepOf(dhk::LaunchOp op) {
+    Launch launch = launchOf(op);
+    ChainStep step{emitter.create<LLVM::AddressOfOp>(emitter.pointerType(), op.getKernel()),
+                   {{}, launch.tasks, launch.work, launch.scratchBytes}, {}};
+    step.addArguments(op, launch);
+    return step;
+  }
+
+  ChainStep stepOf(dhk::MatmulOp op) {
+    MatmulCall matmul = callOf(op);
+    ProductKernels kernels = module.productKernelsFor(matmul.dtype);
+    auto epilogue = isEpilogue(op->getNextNode()) ? cast<dhk::LaunchOp>(op->getNextNode()) : nullptr;
+    kernels.epilogue = epilogue ? epilogue.getKernel() : "";
+    ChainStep step{emitter.valueOf(0),
+                   {wordsOfProduct(emitter, matmul, module.machine, kernels), 0, 0, 0},
+                   {{offsetof(DhProduct, lhs) / 8, op.getLhs()}}};
+    if (epilogue)
+      step.addArguments(epilogue, launchOf(epilogue));
+    else
+      step.buffers.emplace_back(offsetof(DhProduct, product) / 8, op.getProduct());
+    return step;
+  }
+
+  LogicalResult chain(dhk::ChainOp op) override {
+    std::vector<ChainStep> steps;
+    for (Operation &inner : *op.getBody()) {
+      if (auto matmul = dyn_cast<dhk::MatmulOp>(inner))
+        steps.push_back(stepOf(matmul));
+      else if (isa<dhk::LaunchOp>(inner) && !isEpilogue(&inner))
+        steps.push_back(stepOf(cast<dhk::LaunchOp>(inner)));
+    }
+    if (steps.size() == 1)
+      runProduct(steps.front().launch.words);
+    else
+      runChain(steps);
+    return success();
+  }
+
+  void runChain(ArrayRef<ChainStep> steps) {
+    Values words;
+    Int rowBytes = 0;
+    DenseMap<Value, std::pair<Int, Int>> places;
+    for (const ChainStep &step : steps) {
+      SmallVector<Int> uses;
+      for (auto [word, buffer] : step.buffers) {
+        auto scratch = buffer.getDefiningOp<dhk::ScratchOp>();
+        if (!scratch)
+          continue;
+        Int bytes = rowLengthOf(scratch) * dhk::bytesOf(dhk::elementTypeOf(buffer));
+        auto [place, isNew] = places.try_emplace(buffer, rowBytes, bytes);
+        rowBytes = isNew ? rowBytes + bytes : rowBytes;
+        uses.append({word, place->second.first, bytes});
+      }
+      words.push_back(step.kernel);
+      for (Int number : {step.launch.work, step.launch.scratchBytes,
+                         Int(static_cast<int64_t>(step.launch.words.size())),
+                         Int(static_cast<int64_t>(uses.size() / 3))})
+        words.push_back(emitter.valueOf(number));
+      words.append(step.launch.words);
+      for (Int number : uses)
+        words.push_back(emitter.valueOf(number));
+    }
+    requireSuccess(callRuntime("dhRunChain", emitter.getI32Type(),
+                               {call, inFrame(words), emitter.valueOf(static_cast<int64_t>(steps.size())),
+                                emitter.valueOf(rowBytes)}));
   }
 
   void sort(const SortCall &sort) override {
@@ -46,7 +145,8 @@ private:
     Type pointer = emitter.pointerType();
     Type i64 = emitter.getI64Type();
     run(module.runtimeFunction("dhSortRows", voidType(), {pointer, i64, i64, pointer}).getName(),
-        {{sort.keys, sort.order, emitter.valueOf(sort.length)},
+        {{sort.keys, sort.order, emitter.valueOf(sort.length), emitter.valueOf(sort.skipFirst),
+          emitter.valueOf(sort.skipLast)},
          sort.rows,
          sort.rows * sort.length * cyclesPerKey,
          sort.length * kDhSortScratchBytes});
@@ -54,6 +154,24 @@ private:
 
   void run(StringRef kernel, const Launch &launch) {
     Value words = inFrame(launch.words);
+    int64_t scratchBytes = launch.scratchBytes.getStatic().value_or(INT64_MAX);
+    if (!isInLoop() || scratchBytes > kLargestStackScratch)
+      return handOver(kernel, launch, words);
+
+    // Between a loop's scalar code, a short kernel is an ordinary call.
+    Value isShort = emitter.compare(arith::CmpIPredicate::slt, launch.work, kShortKernel);
+    Value hasTasks = emitter.compare(arith::CmpIPredicate::sgt, launch.tasks, 0);
+    when(emitter.create<arith::AndIOp>(isShort, hasTasks), [&] {
+      emitter.create<LLVM::CallOp>(TypeRange(), kernel,
+                                   ValueRange{words, emitter.valueOf(0),
+                                              emitter.valueOf(launch.tasks),
+                                              stackScratch(scratchBytes)});
+    });
+    when(emitter.compare(arith::CmpIPredicate::sge, launch.work, kShortKernel),
+         [&] { handOver(kernel, launch, words); });
+  }
+
+  void handOver(StringRef kernel, const Launch &launch, Value words) {
     Value address = emitter.create<LLVM::AddressOfOp>(emitter.pointerType(), kernel);
     Value status =
         callRuntime("dhParallelFor", emitter.getI32Type(),

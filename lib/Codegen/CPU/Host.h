@@ -1,8 +1,7 @@
 #ifndef DOWNHAUL_CODEGEN_CPU_HOST_H
 #define DOWNHAUL_CODEGEN_CPU_HOST_H
 
-#include "../Common/EntryBuilder.h"
-#include "Plan.h"
+#include "Matmul.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -15,8 +14,7 @@ public:
 
   void addKernel(dhk::KernelOp kernel);
   const KernelPlan &planOf(StringRef kernel) const { return plans.at(kernel); }
-  /// The name of the kernel for matrix products of an element type.
-  std::string matmulFor(Type element);
+  ProductKernels productKernelsFor(Type element);
 
   const Machine machine;
 

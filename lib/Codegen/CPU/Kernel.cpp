@@ -1,6 +1,8 @@
 #include "Kernel.h"
 #include "LoopNest.h"
 
+#include "downhaul/Runtime/Products.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -35,6 +37,27 @@ static void buildLoops(VectorEmitter &emitter, const KernelPlan &plan, const Bin
   }
 }
 
+/// Runs an epilogue on the columns that its product has finished, from the row `task` on.
+static void buildEpilogue(VectorEmitter &emitter, const KernelPlan &plan, Bindings &bindings,
+                          SmallVector<Interval> ranges, Int task) {
+  Value block = emitter.argument(3);
+  Int pitch = emitter.integerAt(block, offsetof(DhFinishedBlock, pitch) / 8);
+  Int first = emitter.integerAt(block, offsetof(DhFinishedBlock, firstColumn) / 8);
+  Int count = emitter.integerAt(block, offsetof(DhFinishedBlock, columns) / 8);
+  dhk::KernelOp kernel = plan.kernel;
+  Value scratch = *kernel.getOps<dhk::ScratchOp>().begin();
+  Int rowsBefore = task - Int(emitter, emitter.argument(1)) - ranges.back().begin;
+  bindings.buffers[scratch] = {
+      emitter.advance(emitter.pointerAt(block, offsetof(DhFinishedBlock, product) / 8),
+                      dhk::elementTypeOf(scratch), rowsBefore * pitch - first),
+      pitch};
+
+  Interval row = Interval::whole(sizesOf(plan.loops.front().loop, bindings).back());
+  int64_t line = kDhLineBytes / dhk::bytesOf(dhk::elementTypeOf(scratch));
+  ranges.push_back({first, count, std::gcd(row.multipleOf, line), row.atMost});
+  buildLoopNest(emitter, bindings, plan.loops.front(), ranges);
+}
+
 /// Runs as many adjacent tasks from `task` as lie on one line and fit a block, and counts them.
 static Int buildBlock(VectorEmitter &emitter, const KernelPlan &plan, Bindings &bindings,
                       Int task) {
@@ -60,6 +83,10 @@ static Int buildBlock(VectorEmitter &emitter, const KernelPlan &plan, Bindings &
     rest = axis == 0 ? 0 : rest / sizes[axis];
   }
 
+  if (dhk::KernelOp(plan.kernel).getEpilogue()) {
+    buildEpilogue(emitter, plan, bindings, rows, task);
+    return count;
+  }
   layOutScratch(plan, bindings, [&](Value scratch, Int row, Int offset) {
     Value start = emitter.advance(emitter.argument(3), emitter.getI8Type(), offset);
     bindings.buffers[scratch] = {

@@ -20,13 +20,6 @@ void buildKernel(const KernelPlan &plan, LLVM::LLVMFuncOp function);
 Launch prepareKernelLaunch(Emitter &host, const KernelPlan &plan, ValueRange buffers,
                            ArrayRef<Int> sizes);
 
-/// Builds the one kernel that serves all products of an element type.
-void buildMatmul(Type element, const Machine &machine, LLVM::LLVMFuncOp function);
-/// `sizes` are [batch..., m, n, k].
-Launch prepareMatmulLaunch(Emitter &host, Type element, const Machine &machine, ArrayRef<Int> sizes,
-                           const MatmulOperand &lhs, const MatmulOperand &rhs, Value product,
-                           Int threads);
-
 } // namespace mlir::dh::cpu
 
 #endif // DOWNHAUL_CODEGEN_CPU_KERNEL_H

@@ -1,3 +1,5 @@
+#include "Chaining.h"
+#include "HostLoops.h"
 #include "Lowering.h"
 #include "Outlining.h"
 
@@ -16,34 +18,7 @@ using namespace mlir::dh;
 
 namespace {
 
-/// A launch, and the host op before which it runs.
-struct Step {
-  std::variant<Group, Matmul> work;
-  Operation *before;
-};
-
-/// Buffers that the host or more than one step uses, or that outlive the block of their step.
-DenseSet<Value> findSharedBuffers(ArrayRef<Step> steps) {
-  DenseSet<Value> shared;
-  DenseMap<Value, const Step *> users;
-  for (const Step &step : steps) {
-    auto use = [&](Value buffer) {
-      if (users.try_emplace(buffer, &step).first->second != &step || !buffer.use_empty() ||
-          buffer.getParentBlock() != step.before->getBlock())
-        shared.insert(buffer);
-    };
-    if (const auto *matmul = std::get_if<Matmul>(&step.work)) {
-      llvm::for_each(ArrayRef{matmul->lhs.buffer, matmul->rhs.buffer, matmul->product}, use);
-      continue;
-    }
-    for (const Loop &loop : std::get<Group>(step.work).loops)
-      for (const Access &access : loop.accesses())
-        use(access.layout->buffer);
-  }
-  return shared;
-}
-
-void launchMatmul(const Matmul &matmul, HostBuilder &host) {
+Operation *launchMatmul(const Matmul &matmul, HostBuilder &host) {
   auto mixedLayout = [&](const Layout &layout) {
     Sizes numbers{layout.offset};
     numbers.append(layout.strides);
@@ -53,8 +28,30 @@ void launchMatmul(const Matmul &matmul, HostBuilder &host) {
   MixedSizes sizes = host.mixed(matmul.sizes);
   MixedSizes lhs = mixedLayout(matmul.lhs);
   MixedSizes rhs = mixedLayout(matmul.rhs);
-  host.create<dhk::MatmulOp>(matmul.lhs.buffer, matmul.rhs.buffer, matmul.product, sizes.dynamic,
-                             sizes.statics, lhs.dynamic, lhs.statics, rhs.dynamic, rhs.statics);
+  auto valuesOf = [&](const Sizes &folds) {
+    return llvm::map_to_vector(folds, [&](const SizeExpr &number) { return host.valueOf(number); });
+  };
+  SmallVector<Value> rowFolds = valuesOf(matmul.rowFolds);
+  SmallVector<Value> depthFolds = valuesOf(matmul.depthFolds);
+  return host.create<dhk::MatmulOp>(matmul.lhs.buffer, matmul.rhs.buffer, matmul.product,
+                                    sizes.dynamic, sizes.statics, lhs.dynamic, lhs.statics,
+                                    rhs.dynamic, rhs.statics, rowFolds, depthFolds, matmul.packed);
+}
+
+/// Moves launches into a chain, which holds its own scratch. Their size arithmetic stays outside.
+void chainLaunches(ArrayRef<Operation *> launches, const Step &step, HostBuilder &host) {
+  std::vector<MixedSizes> lengths;
+  for (const auto &[buffer, length] : step.scratch)
+    lengths.push_back(host.mixed(length));
+  Block &body = host.create<dhk::ChainOp>().getBodyRegion().emplaceBlock();
+  auto builder = ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), &body);
+  for (auto [scratch, length] : llvm::zip_equal(step.scratch, lengths)) {
+    Value buffer = scratch.first;
+    buffer.replaceAllUsesWith(
+        builder.create<dhk::ScratchOp>(buffer.getType(), length.dynamic, length.statics));
+  }
+  for (Operation *launch : launches)
+    launch->moveBefore(&body, body.end());
 }
 
 /// Replaces a function's graph with host code.
@@ -78,14 +75,20 @@ LogicalResult fuse(func::FuncOp function, Target target, KernelTable &kernels,
   std::vector<Step> steps;
   for (Segment &segment : *segments)
     for (auto &work : groupStages(std::move(segment.stages), target))
-      steps.push_back({std::move(work), segment.end});
+      steps.push_back({{std::move(work)}, segment.end});
   DenseSet<Value> sharedBuffers = findSharedBuffers(steps);
+  if (target == Target::Cpu)
+    steps = formChains(std::move(steps), pool);
   for (const Step &step : steps) {
     host.setInsertionPoint(step.before);
-    if (const auto *matmul = std::get_if<Matmul>(&step.work))
-      launchMatmul(*matmul, host);
-    else
-      outline(std::get<Group>(step.work), target, sharedBuffers, host, kernels);
+    SmallVector<Operation *> launches;
+    for (const auto &work : step.works) {
+      const auto *matmul = std::get_if<Matmul>(&work);
+      launches.push_back(matmul ? launchMatmul(*matmul, host)
+                                : outline(std::get<Group>(work), target, sharedBuffers, host, kernels));
+    }
+    if (launches.size() > 1)
+      chainLaunches(launches, step, host);
   }
 
   hostCode.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
@@ -93,6 +96,7 @@ LogicalResult fuse(func::FuncOp function, Target target, KernelTable &kernels,
       op->erase();
   });
   function.getBody().takeBody(hostCode);
+  tidyHostLoops(function.getBody());
   function.setFunctionType(host.getFunctionType({}, {}));
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();

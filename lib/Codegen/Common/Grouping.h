@@ -10,6 +10,10 @@ struct Group {
   std::vector<Loop> loops;
   /// How many leading axes the loops share.
   unsigned shared = 0;
+  /// Whether it is a step of a chain, whose rows are then exactly those axes.
+  bool isChained = false;
+  /// The product of which it is the epilogue, if any.
+  Value product = nullptr;
 
   /// Whether all the loops are too short to be worth threads.
   bool isTiny() const;

@@ -37,17 +37,20 @@ public:
       : group(group), isGeneral(isGeneral),
         builder(group.loops.back().loc, group.loops.back().loc.getContext()) {
     chooseSharedAxes(target);
-    kernel = builder.create<dhk::KernelOp>("kernel", rowAxes.size());
+    kernel = builder.create<dhk::KernelOp>(
+        "kernel", rowAxes.size(), group.isChained && !group.product, group.product != nullptr);
     owner = kernel;
     builder.setInsertionPointToStart(&kernel.getBodyRegion().emplaceBlock());
     shrinkPrivateBuffers(sharedBuffers);
+    if (group.product)
+      addScratch(group.product, group.loops.front().shape.back());
     for (const Loop &loop : group.loops)
       buildLoop(loop);
   }
 
   dhk::KernelOp getKernel() const { return kernel; }
 
-  void launch(HostBuilder &host, KernelTable &kernels) {
+  dhk::LaunchOp launch(HostBuilder &host, KernelTable &kernels) {
     SmallVector<Value> buffers;
     Sizes offsets;
     for (const auto &[buffer, parameter] : bufferParameters) {
@@ -59,8 +62,8 @@ public:
     SmallVector<Value> sizes;
     for (const auto &[size, parameter] : sizeParameters)
       sizes.push_back(host.valueOf(size));
-    host.create<dhk::LaunchOp>(kernels.intern(std::move(owner)).getSymName(), buffers,
-                               mixed.dynamic, mixed.statics, sizes);
+    return host.create<dhk::LaunchOp>(kernels.intern(std::move(owner)).getSymName(), buffers,
+                                      mixed.dynamic, mixed.statics, sizes);
   }
 
 private:
@@ -71,13 +74,14 @@ private:
   };
 
   void chooseSharedAxes(Target target) {
-    shared = group.isTiny() && target == Target::Cpu ? 0 : group.shared;
+    bool mayShareFewer = target == Target::Cpu && !group.isChained;
+    shared = group.isTiny() && mayShareFewer ? 0 : group.shared;
     for (unsigned axis = 0; axis < shared; ++axis)
       if (axis + 1 == shared ||
           !llvm::all_of(group.loops, [&](const Loop &loop) { return canCollapse(loop, axis); }))
         rowAxes.push_back(axis);
 
-    while (target == Target::Cpu && rowAxes.size() > 1) {
+    while (mayShareFewer && rowAxes.size() > 1) {
       unsigned fewer = rowAxes[rowAxes.size() - 2] + 1;
       auto hasShortRows = [&](const Loop &loop) {
         return productOf(ArrayRef(loop.shape).drop_front(fewer)).estimate() <= kShortRow;
@@ -105,15 +109,18 @@ private:
         Value buffer = store.target.buffer;
         if (!seen.insert(buffer).second || !store.fillsBuffer || sharedBuffers.contains(buffer))
           continue;
-        if (!inSeveralLoops.contains(buffer) && !store.combiner) {
+        if (!inSeveralLoops.contains(buffer) && !store.combiner)
           inRegisters.insert(buffer);
-        } else if (shared > 0) {
-          MixedSizes count = mixed(store.target.strides[shared - 1]);
-          scratch[buffer] =
-              builder.create<dhk::ScratchOp>(buffer.getType(), count.dynamic, count.statics);
-        }
+        else if (shared > 0)
+          addScratch(buffer, store.target.strides[shared - 1]);
       }
     }
+  }
+
+  void addScratch(Value buffer, const SizeExpr &rowLength) {
+    MixedSizes count = mixed(rowLength);
+    scratch[buffer] =
+        builder.create<dhk::ScratchOp>(buffer.getType(), count.dynamic, count.statics);
   }
 
   Value parameterFor(const SizeExpr &size) {
@@ -264,7 +271,8 @@ static llvm::hash_code hashOf(dhk::KernelOp kernel) {
 
 dhk::KernelOp KernelTable::find(dhk::KernelOp kernel) {
   for (dhk::KernelOp other : kernels[hashOf(kernel)])
-    if (other.getShared() == kernel.getShared() &&
+    if (other.getShared() == kernel.getShared() && other.getChained() == kernel.getChained() &&
+        other.getEpilogue() == kernel.getEpilogue() &&
         OperationEquivalence::isRegionEquivalentTo(&other.getBodyRegion(), &kernel.getBodyRegion(),
                                                    OperationEquivalence::IgnoreLocations))
       return other;
@@ -284,13 +292,13 @@ unsigned KernelTable::countSpecialCase(dhk::KernelOp general) {
   return ++specialCases[hashOf(general)];
 }
 
-void dh::outline(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
-                 HostBuilder &host, KernelTable &kernels) {
+dhk::LaunchOp dh::outline(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
+                          HostBuilder &host, KernelTable &kernels) {
   KernelBuilder special(group, target, sharedBuffers, /*isGeneral=*/false);
   if (!kernels.find(special.getKernel())) {
     KernelBuilder general(group, target, sharedBuffers, /*isGeneral=*/true);
     if (kernels.countSpecialCase(general.getKernel()) > kMostSpecialCases)
       return general.launch(host, kernels);
   }
-  special.launch(host, kernels);
+  return special.launch(host, kernels);
 }

@@ -29,8 +29,8 @@ private:
 
 /// Builds a group's kernel and its launch. Temporaries that are not in `sharedBuffers`
 /// shrink to registers or to one row.
-void outline(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
-             HostBuilder &host, KernelTable &kernels);
+dhk::LaunchOp outline(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
+                      HostBuilder &host, KernelTable &kernels);
 
 } // namespace mlir::dh
 

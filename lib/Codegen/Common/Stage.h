@@ -67,6 +67,9 @@ struct Matmul {
   Sizes sizes;
   Layout lhs, rhs;
   Value product;
+  /// As `dhk.matmul` has them.
+  Sizes rowFolds = {}, depthFolds = {};
+  bool packed = false;
 };
 
 /// Stages between two points at which the host reads memory.

@@ -40,7 +40,10 @@ class Frozen(Runner):
         self._computed = WeakIdKeyDictionary()
 
     def _compile(self, inputs: Tensors) -> None:
-        passes = f"{parts.SIMPLIFY},dh-hoist-frozen{{{parts.option('arguments', self._frozen)}}}"
+        options = parts.option("arguments", self._frozen)
+        if self._device is None and self._compile_graph is parts.compile_part:
+            options += " pack=true"
+        passes = f"{parts.SIMPLIFY},dh-hoist-frozen{{{options}}}"
         whole = parts.run_passes(parts.functional(self._traced).operation, passes)
         main, *once = parts.functions(whole)
         for module in once:

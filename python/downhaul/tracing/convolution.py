@@ -15,6 +15,8 @@ from downhaul.tracing.windows import Window
 
 # A depthwise convolution with up to this many taps is one formula, which stores no windows.
 _MOST_TERMS = 27
+# With fewer channels out of a group, vectors are better filled with places.
+_FEWEST_CHANNELS = 8
 
 
 def convolution(
@@ -29,6 +31,8 @@ def convolution(
     margins = [(margin, margin) for margin in padding]
     if is_one(weight.shape[1]) and groups > 1 and 1 < window.taps <= _MOST_TERMS:
         return _depthwise(windows.pad(x, margins), weight, window, groups)
+    if weight.shape[0] // groups >= _FEWEST_CHANNELS and windows.is_sliced(window):
+        return _by_channels(x, weight, window, margins, groups)
     padded = windows.pad(_swap_first_axes(x), margins)
     stacked = windows.unfold(padded, window, axis=1)
     places = stacked.shape[2:]
@@ -79,14 +83,44 @@ def _swap_first_axes(x: Tensor) -> Tensor:
     return primitives.transpose(x, (1, 0, *range(2, x.ndim)))
 
 
+def _by_channels(
+    x: Tensor, weight: Tensor, window: Window, margins: Sequence[tuple[Size, Size]], groups: int
+) -> Tensor:
+    """Channels lie last, from layer to layer. A row of a window is then one run of memory, which
+    the CPU's product reads where it lies."""
+    rank, outputs, inputs = window.rank, weight.shape[0] // groups, weight.shape[1]
+    to_last = (0, *range(2, rank + 2), 1)
+    padded = windows.pad(primitives.transpose(x, to_last), [*margins, (0, 0)])
+    stacked = windows.unfold_before_channels(padded, window)
+    places = stacked.shape[: rank + 1]
+    batch: tuple[int, ...] = ()
+    if groups > 1:
+        batch, last = (groups,), stacked.ndim - 1
+        apart = primitives.reshape(stacked, (*stacked.shape[:-1], groups, inputs))
+        stacked = primitives.transpose(apart, (last, *range(last), last + 1))
+    depth = window.taps * inputs
+    filters = primitives.reshape(primitives.transpose(weight, to_last), (*batch, outputs, depth))
+    factors = primitives.transpose(filters, (0, 2, 1) if batch else (1, 0))
+    product = primitives.dot(
+        primitives.reshape(stacked, (*batch, element_count(places), depth)), factors
+    )
+    if batch:
+        product = _swap_first_axes(product)
+    image = primitives.reshape(product, (*places, weight.shape[0]))
+    return primitives.transpose(image, (0, rank + 1, *range(1, rank + 1)))
+
+
 def _depthwise(padded: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
     dtype = FLOAT32 if is_half(padded.dtype) else padded.dtype
     batch, each = padded.shape[0], weight.shape[0] // groups
     apart = primitives.reshape(convert(padded, dtype), (batch, groups, 1, *padded.shape[2:]))
-    factors = primitives.reshape(convert(weight, dtype), (groups, each, window.taps))
+    # Flattening copies the weights of each tap together, for vectors that run along channels.
+    channels = groups * each
+    by_tap = _swap_first_axes(primitives.reshape(convert(weight, dtype), (channels, window.taps)))
+    factors = primitives.reshape(by_tap, (window.taps * channels,))
     column = (groups, each) + (1,) * window.rank
     terms = (
-        tap * primitives.reshape(primitives.narrow(factors, 2, number, 1), column)
+        tap * primitives.reshape(primitives.narrow(factors, 0, number * channels, channels), column)
         for number, tap in enumerate(windows.taps(apart, window))
     )
     total = convert(functools.reduce(operator.add, terms), padded.dtype)

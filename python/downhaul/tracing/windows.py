@@ -84,6 +84,30 @@ def unfold(x: Tensor, window: Window, axis: int) -> Tensor:
     return primitives.concat(layers, axis)
 
 
+def is_sliced(window: Window) -> bool:
+    """Whether `unfold_before_channels` takes it."""
+    return sum(window.size) <= _MOST_SLICES
+
+
+def unfold_before_channels(x: Tensor, window: Window) -> Tensor:
+    """Takes (batch, lengths..., channels) to (batch, places..., taps..., channels).
+
+    It stacks one axis at a time. The compiler makes a stack of equally spaced slices a view.
+    """
+    counts, first_tap = window.counts(x.shape[:-1]), window.rank + 1
+    for axis in range(window.rank, 0, -1):
+        size, stride, dilation = (numbers[axis - 1] for numbers in window)
+        shape = (*x.shape[:axis], counts[axis - 1], *x.shape[axis + 1 :])
+        steps = [stride if each == axis else 1 for each in range(x.ndim)]
+        layers = []
+        for tap in range(size):
+            starts = [tap * dilation if each == axis else 0 for each in range(x.ndim)]
+            layer = primitives.sliced(x, starts, shape, steps)
+            layers.append(primitives.reshape(layer, (*shape[:first_tap], 1, *shape[first_tap:])))
+        x = primitives.concat(layers, first_tap)
+    return x
+
+
 def fold(stacked: Tensor, window: Window, axis: int, sizes: Shape) -> Tensor:
     """The transpose of `unfold`: adds each tap back where it lies, in last axes of these sizes."""
     tap_shape = stacked.shape[:axis] + stacked.shape[axis + 1 :]

@@ -134,6 +134,37 @@ def test_resizing_by_factors_that_round_to_whole_ones():
     torch.testing.assert_close(dh.jit(resize)(*images), resize(*images))
 
 
+def test_convolutions_with_channels_last_inside():
+    def whole(*shape):
+        return torch.randint(-2, 3, shape).float()
+
+    def convolve(x, wide, narrow, line, cube, deep):
+        y = F.conv2d(x, wide, padding=1).relu()
+        return (
+            y,
+            F.conv2d(
+                F.max_pool2d(y, 2, 1, 1), wide[:17], stride=2, padding=(2, 0), dilation=(1, 2)
+            ),
+            F.conv2d(torch.cat([x, y], 1)[:, 5:45], narrow, stride=(1, 3), groups=4),
+            F.conv2d(y, wide[:, :1], padding=1, groups=40),
+            F.conv2d(y, wide[..., :1, :1], stride=2),
+            F.conv1d(x[:, :3, 0], line, padding=2),
+            F.conv3d(cube, deep, padding=(0, 1, 1)),
+        )
+
+    def total(x, wide):
+        return F.conv2d(x, wide, stride=2, padding=1).square().sum()
+
+    x, wide = whole(2, 40, 9, 11), whole(40, 40, 3, 3)
+    rest = whole(32, 10, 2, 3), whole(9, 3, 5), whole(1, 8, 4, 5, 6), whole(8, 8, 2, 3, 3)
+    exactly = {"rtol": 0, "atol": 0}
+    torch.testing.assert_close(
+        dh.jit(convolve)(x, wide, *rest), convolve(x, wide, *rest), **exactly
+    )
+    gradients = dh.grad(total, (0, 1))(x, wide), torch.func.grad(total, (0, 1))(x, wide)
+    torch.testing.assert_close(*gradients, **exactly)
+
+
 def test_backward_ops():
     x, weight = torch.randn(2, 4, 7, 6), torch.randn(6, 2, 3, 2)
     gain, mean, factor = torch.randn(4), torch.randn(2, 2), torch.rand(2, 2)
