@@ -123,6 +123,21 @@ nb::object runRedirected(const nb::dict &treatments, nb::handle classify, nb::ha
   return nb::steal(result);
 }
 
+/// The innermost frame whose file is accepted, or else the outermost. In Python, each look at a
+/// frame's code would call the audit hooks, and this runs for every op.
+nb::object findFrame(nb::handle acceptsFile) {
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject *>(PyEval_GetFrame()));
+  while (true) {
+    auto *current = reinterpret_cast<PyFrameObject *>(frame.ptr());
+    if (acceptsFile(nb::handle(current->f_frame->f_code->co_filename)).is(nb::handle(Py_True)))
+      return frame;
+    PyFrameObject *caller = PyFrame_GetBack(current);
+    if (!caller)
+      return frame;
+    frame = nb::steal(reinterpret_cast<PyObject *>(caller));
+  }
+}
+
 } // namespace
 
 // Reading a thread-local in a shared library is a call, so most calls stop at the count.
@@ -137,6 +152,7 @@ void downhaul::bindFrameHook(nb::module_ &module) {
       .value("REWRITE", Treatment::Rewrite)
       .value("RUN", Treatment::Run)
       .value("IGNORE", Treatment::Ignore);
+  module.def("find_frame", findFrame);
   module.def("run_redirected", runRedirected);
   module.def("run_unredirected", [](nb::handle function) {
     llvm::SaveAndRestore<Redirection *> suspended(active, nullptr);

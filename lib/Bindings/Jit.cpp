@@ -3,9 +3,13 @@
 #include "downhaul/Codegen/CPU/Objects.h"
 #include "downhaul/Codegen/Passes.h"
 #include "downhaul/Runtime/CudaCaller.h"
+#include "downhaul/Runtime/Products.h"
+#include "downhaul/Runtime/Report.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+
+#include <chrono>
 
 using namespace downhaul;
 using mlir::dh::cpu::Processor;
@@ -44,12 +48,15 @@ llvm::Expected<std::unique_ptr<orc::LLJIT>> createSession() {
   add("dhCudaLaunch", dhCudaLaunch);
   add("dhCudaLiteral", dhCudaLiteral);
   add("dhCudaRead", dhCudaRead);
+  add("dhCudaReport", dhCudaReport);
   add("dhCudaUnwind", dhCudaUnwind);
   add("dhFree", dhFree);
+  add("dhMultiply", dhMultiply);
   add("dhParallelFor", dhParallelFor);
   add("dhRaise", dhRaise);
+  add("dhRunChain", dhRunChain);
+  add("dhReport", dhReport);
   add("dhSortRows", dhSortRows);
-  add("dhThreadCount", dhThreadCount);
   add("dhUnwind", dhUnwind);
   if (llvm::Error error =
           (*jit)->getProcessSymbolsJITDylib()->define(orc::absoluteSymbols(runtime)))
@@ -134,6 +141,11 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
   mlir::ScopedDiagnosticHandler collect(module->getContext(), [&](mlir::Diagnostic &diagnostic) {
     errorStream << diagnostic.getLocation() << ": " << diagnostic << "\n";
   });
+  decltype(LoadedCode::stageSeconds) stageSeconds;
+  auto endStage = [&, last = std::chrono::steady_clock::now()](llvm::StringRef name) mutable {
+    auto start = std::exchange(last, std::chrono::steady_clock::now());
+    stageSeconds.emplace_back(name, std::chrono::duration<double>(last - start).count());
+  };
   if (mlir::failed(mlir::verify(module)))
     return nullptr;
 
@@ -151,6 +163,7 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
       module->print(stream);
       listener(stage.name.str(), text);
     }
+    endStage(stage.name);
   }
 
   std::string ptx;
@@ -159,6 +172,7 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
   mlir::dh::cpu::Listings listings;
   llvm::Expected<mlir::dh::cpu::Objects> objects = mlir::dh::cpu::compileToObjects(
       mlir::cast<mlir::ModuleOp>(module), processor, listener ? &listings : nullptr);
+  endStage("llvm");
   llvm::Expected<std::shared_ptr<LoadedCode>> code =
       objects ? load(std::move(*objects), target.isCuda) : objects.takeError();
   if (!code) {
@@ -169,6 +183,8 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
     listener("llvm", listings.llvm);
     listener(target.isCuda ? "ptx" : "asm", target.isCuda ? ptx : listings.assembly);
   }
+  endStage("load");
+  (*code)->stageSeconds = std::move(stageSeconds);
   (*code)->isCuda = target.isCuda;
   (*code)->cpuFeatures = processor.features;
   return *code;

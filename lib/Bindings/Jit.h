@@ -28,6 +28,8 @@ public:
   CpuFeatures cpuFeatures = 0;
   /// The relocatable objects that it was loaded from.
   std::vector<std::string_view> objects;
+  /// How long each stage of its compilation took.
+  std::vector<std::pair<std::string, double>> stageSeconds;
 };
 
 /// For a GPU, `arch` is a chip. For the CPU it is a level of x86-64, or empty for this machine.

@@ -73,6 +73,7 @@ NB_MODULE(_native, module) {
   });
   nb::class_<Code>(module, "Code")
       .def_prop_ro("cpu_features", [](const Code &code) { return code.loaded->cpuFeatures; })
+      .def_prop_ro("stage_seconds", [](const Code &code) { return code.loaded->stageSeconds; })
       .def_prop_ro("objects", [](const Code &code) {
         std::vector<nb::bytes> objects;
         for (std::string_view object : code.loaded->objects)

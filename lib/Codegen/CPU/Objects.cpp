@@ -15,6 +15,7 @@
 #include "llvm/Transforms/Utils/Cloning.h"
 
 #include <future>
+#include <mutex>
 
 using namespace mlir;
 using namespace mlir::dh::cpu;
@@ -25,15 +26,55 @@ namespace {
 constexpr llvm::StringLiteral kKernelPasses =
     "function(instsimplify,simplifycfg,early-cse,loop-mssa(loop-rotate,licm),dce)";
 
+/// The host's loops arrive as scalar code, and get all that LLVM has.
+constexpr llvm::StringLiteral kLoopPasses = "default<O2>";
+/// That is for this many ops in all. Longer loops are treated as kernels are.
+constexpr size_t kMostLoopOps = 20000;
+
+/// The kernels of matrix products serve all programs, and are slow to compile.
+constexpr llvm::StringLiteral kSharedPrefix = "dh.matmul.";
+
 /// Functions that become one object.
 struct Part {
   OwningOpRef<ModuleOp> module;
   bool isHostCode = false;
+  bool hasLoops = false;
+  bool isShared = false;
   size_t opCount = 0;
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> translated;
   SmallString<0> object;
   Listings listings;
+};
+
+/// The objects of the shared parts that this process has compiled.
+class SharedObjects {
+public:
+  /// Gives the part its object, if there is one.
+  bool find(Part &part, const Processor &processor) {
+    std::string key = keyOf(part, processor);
+    std::scoped_lock lock(mutex);
+    part.object = objects.lookup(key);
+    return !part.object.empty();
+  }
+
+  void add(const Part &part, const Processor &processor) {
+    std::string key = keyOf(part, processor);
+    std::scoped_lock lock(mutex);
+    objects[key] = part.object;
+  }
+
+private:
+  static std::string keyOf(const Part &part, const Processor &processor) {
+    std::string key;
+    llvm::raw_string_ostream stream(key);
+    stream << processor.tuning << " " << processor.features << " ";
+    part.module.get().print(stream, OpPrintingFlags().assumeVerified());
+    return key;
+  }
+
+  std::mutex mutex;
+  llvm::StringMap<SmallString<0>> objects;
 };
 
 llvm::Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(const Processor &processor,
@@ -91,7 +132,7 @@ llvm::Error compile(Part &part, const Processor &processor, bool wantListings) {
       avoidFusedMultiplyAdds(function);
   }
   if (!part.isHostCode)
-    dh::optimize(*module, **machine, kKernelPasses);
+    dh::optimize(*module, **machine, part.hasLoops ? kLoopPasses : kKernelPasses);
 
   if (wantListings) {
     llvm::raw_string_ostream(part.listings.llvm) << *module;
@@ -103,35 +144,70 @@ llvm::Error compile(Part &part, const Processor &processor, bool wantListings) {
   return llvm::Error::success();
 }
 
-/// Deals the kernels into parts of about equal size. The first part is the host code.
+/// Moves a function to a part, and leaves its declaration.
+void addToPart(Part &part, LLVM::LLVMFuncOp function, SymbolTable &symbols) {
+  symbols.remove(function);
+  function->moveBefore(part.module->getBody(), part.module->end());
+  symbols.insert(function.cloneWithoutRegions());
+}
+
+/// Gives a part the constants that it uses, and declarations of the functions that it calls.
+void declareUses(Part &part, const SymbolTable &symbols) {
+  SymbolTable own(*part.module);
+  SymbolTable::UseRange uses = *SymbolTable::getSymbolUses(&part.module->getBodyRegion());
+  for (const SymbolTable::SymbolUse &use : uses) {
+    StringAttr name = use.getSymbolRef().getRootReference();
+    if (!own.lookup(name))
+      own.insert(symbols.lookup(name)->clone());
+  }
+}
+
+/// Deals the kernels into parts of about equal size. The first part is the host code, and the
+/// second its loops, if it has any. Each shared kernel has a part to itself.
 std::vector<Part> split(ModuleOp module) {
   SmallVector<std::pair<size_t, LLVM::LLVMFuncOp>> kernels;
-  SmallVector<LLVM::LLVMFuncOp> declarations;
+  SmallVector<LLVM::LLVMFuncOp> shared;
   for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
     size_t opCount = 0;
     for (Block &block : function.getBody())
       opCount += block.getOperations().size();
-    if (function.isExternal())
-      declarations.push_back(function);
-    else if (!function.getOptimizeNone())
+    if (function.getName().starts_with(kSharedPrefix))
+      shared.push_back(function);
+    else if (!function.isExternal() && !function.getOptimizeNone())
       kernels.emplace_back(opCount, function);
   }
   llvm::stable_sort(kernels, [](auto &a, auto &b) { return a.first > b.first; });
 
+  SmallVector<LLVM::LLVMFuncOp> loops;
+  size_t loopOps = 0;
+  for (auto [opCount, function] : llvm::reverse(kernels))
+    if (function.getPassthrough() && (loopOps += opCount) <= kMostLoopOps)
+      loops.push_back(function);
+  llvm::erase_if(kernels, [&](auto &kernel) { return llvm::is_contained(loops, kernel.second); });
+
   size_t threads = llvm::hardware_concurrency().compute_thread_count();
-  std::vector<Part> parts(1 + std::min(threads, kernels.size()));
+  size_t first = (loops.empty() ? 1 : 2) + shared.size();
+  std::vector<Part> parts(first + std::min(threads, kernels.size()));
   for (Part &part : parts)
     part.module = ModuleOp::create(module.getLoc());
-  for (Part &part : llvm::drop_begin(parts))
-    for (LLVM::LLVMFuncOp declaration : declarations)
-      part.module->push_back(declaration.clone());
+  SymbolTable symbols(module);
+  for (LLVM::LLVMFuncOp loop : loops) {
+    parts[1].hasLoops = true;
+    addToPart(parts[1], loop, symbols);
+  }
+  for (auto [index, kernel] : llvm::enumerate(shared)) {
+    Part &part = parts[first - 1 - index];
+    part.isShared = true;
+    addToPart(part, kernel, symbols);
+  }
   for (auto [opCount, kernel] : kernels) {
-    Part &lightest = *std::min_element(parts.begin() + 1, parts.end(),
+    Part &lightest = *std::min_element(parts.begin() + first, parts.end(),
                                        [](auto &a, auto &b) { return a.opCount < b.opCount; });
     lightest.opCount += opCount;
-    module.push_back(kernel.cloneWithoutRegions());
-    kernel->moveBefore(lightest.module->getBody(), lightest.module->end());
+    addToPart(lightest, kernel, symbols);
   }
+  for (Part &part : llvm::drop_begin(parts))
+    declareUses(part, symbols);
   parts.front().isHostCode = true;
   parts.front().module->getBodyRegion().takeBody(module.getBodyRegion());
   module.getBodyRegion().emplaceBlock();
@@ -173,10 +249,18 @@ void dh::cpu::initializeHostTarget() {
 llvm::Expected<Objects> dh::cpu::compileToObjects(ModuleOp module, const Processor &processor,
                                                   Listings *listings) {
   initializeHostTarget();
+  // Never destroyed: a daemon thread may still compile while the process exits.
+  static SharedObjects &sharedObjects = *new SharedObjects;
   std::vector<Part> parts = split(module);
+  SmallVector<const Part *> toShare;
   // Threads of their own, since a pool would not survive a fork. They do not touch MLIR.
   std::vector<std::future<llvm::Error>> jobs;
   for (Part &part : llvm::reverse(parts)) {
+    if (part.isShared && !listings) {
+      if (sharedObjects.find(part, processor))
+        continue;
+      toShare.push_back(&part);
+    }
     part.translated = translateModuleToLLVMIR(*part.module, part.context, "downhaul");
     jobs.push_back(std::async(std::launch::async, compile, std::ref(part), std::cref(processor),
                               listings != nullptr));
@@ -186,6 +270,8 @@ llvm::Expected<Objects> dh::cpu::compileToObjects(ModuleOp module, const Process
     errors = llvm::joinErrors(std::move(errors), job.get());
   if (errors)
     return errors;
+  for (const Part *part : toShare)
+    sharedObjects.add(*part, processor);
 
   Objects objects;
   for (const Part &part : parts) {

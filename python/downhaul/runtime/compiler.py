@@ -51,7 +51,8 @@ def compile_module(module: ir.Operation, name: str, target: Target = HOST) -> _n
     with lock:
         code, _ = _compile(module, name, target, keep_stages=is_logging(STAGES))
         counters["compiles"] += 1
-    log(f"compiled {name} in {_since(start)}")
+    stages = ", ".join(f"{stage} {seconds * 1e3:.1f}" for stage, seconds in code.stage_seconds)
+    log(f"compiled {name} in {_since(start)}: {stages}")
     return code
 
 

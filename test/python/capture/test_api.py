@@ -142,6 +142,7 @@ def test_log_says_why(monkeypatch, capsys):
     assert re.search(
         r"first call.*traced .* ms.*compiled .* ms.*x is float64\[3\].*mode", log, re.S
     )
+    assert re.search(r"ms: graph [\d.]+, kernels .*, llvm [\d.]+, load [\d.]+\n", log)
     assert "dh.add" not in log
     monkeypatch.setenv("DOWNHAUL_LOG", "2")
     f(vector(), "c")
