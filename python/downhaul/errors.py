@@ -4,7 +4,6 @@ import builtins
 import linecache
 import os
 import re
-import sys
 import traceback
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -12,6 +11,8 @@ from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
+
+from downhaul import _native
 
 
 class Error(Exception):
@@ -97,10 +98,7 @@ def _caller_at(filename: str, line: int, name: str) -> FunctionType:
 
 def user_frame() -> FrameType:
     """The innermost running frame of the user's code."""
-    frame = sys._getframe(1)
-    while not is_user_file(frame.f_code.co_filename) and frame.f_back is not None:
-        frame = frame.f_back
-    return frame
+    return _native.find_frame(is_user_file)
 
 
 def describe_line(filename: str, line: int, function: str | None = None) -> str:
