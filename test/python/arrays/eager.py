@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from functools import cache
 from itertools import combinations
 
 import ml_dtypes
@@ -10,17 +11,23 @@ import numpy as np
 import downhaul as dh
 
 
+@cache
+def definition(source, *parameters):
+    """Tests share the code of a program, so that the tracer rewrites it only once."""
+    *statements, last = ast.parse(source).body
+    lines = [*map(ast.unparse, statements), f"return {ast.unparse(last)}"]
+    body = "\n".join(lines).replace("\n", "\n    ")
+    return compile(f"def program({', '.join(parameters)}):\n    {body}", "<string>", "exec")
+
+
 class Program:
     """Statements that end in an expression. Their free names are arguments."""
 
     def __init__(self, source, make_arguments):
         self.source = source
         self.make_arguments = make_arguments
-        *statements, last = ast.parse(source).body
-        lines = [*map(ast.unparse, statements), f"return {ast.unparse(last)}"]
-        body = "\n".join(lines).replace("\n", "\n    ")
         namespace = {"np": np}
-        exec(f"def program({', '.join(make_arguments())}):\n    {body}", namespace)
+        exec(definition(source, *make_arguments()), namespace)
         self.function = namespace["program"]
 
     def arguments(self):
