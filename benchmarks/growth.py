@@ -25,7 +25,8 @@ def sizes(line: Callable[[int], str], count: int, result: str = "y") -> Sizes:
 
 
 def chain(i: int) -> str:
-    return f"y = np.tanh(y * {0.5 + 1 / (i + 3)} + x)"
+    scaled = f"y * {0.5 + 1 / (i + 3)}"
+    return f"y = x + {scaled} / (1 + y * y)" if i % 10 else f"y = np.tanh({scaled} + x)"
 
 
 def wide(i: int) -> str:

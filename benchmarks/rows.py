@@ -10,12 +10,12 @@ import numpy as np
 from models import Model
 from results import YARDSTICKS, Row
 from sections import SECTIONS
-from workers import ALL_CORES, Failure, Pool, Worker, ask_all
+from workers import ALL_CORES, Death, Failure, Pool, Worker, ask_all
 from workloads import Workload
 
 FEWEST_ROUNDS = 3
 MOST_ROUNDS = 21
-# A peer this many times slower than another decides nothing, and leaves after the fewest rounds.
+# A peer this many times slower than another decides nothing.
 FAR_BEHIND = 2
 
 
@@ -67,7 +67,15 @@ def check(job: Job, workers: dict[str, Worker]) -> None:
     expected = workers[reference].ask("take_result")
     for engine in workers.keys() - {reference, *YARDSTICKS}:
         if fault := compare(workers[engine].ask("take_result"), expected, job.workload.roundings):
-            raise Failure(engine, fault)
+            raise Failure(f"{engine}: {fault}")
+
+
+def is_settled(job: Job, row: Row, peer: str, rounds: int) -> bool:
+    """Whether more samples of a peer would change no verdict."""
+    seconds = row.figure(peer)
+    if rounds >= FEWEST_ROUNDS and seconds > FAR_BEHIND * min(map(row.figure, job.peers)):
+        return True
+    return seconds > SECTIONS[job.section].seconds and row.ratio(peer) > 2 * FAR_BEHIND
 
 
 def take_samples(job: Job, workers: dict[str, Worker], row: Row) -> None:
@@ -76,13 +84,10 @@ def take_samples(job: Job, workers: dict[str, Worker], row: Row) -> None:
     for rounds in range(1, MOST_ROUNDS + 1):
         for engine in engines:
             row.add("run", engine, workers[engine].ask("sample"))
-        if rounds >= FEWEST_ROUNDS:
-            if time.perf_counter() > deadline:
-                return
-            limit = FAR_BEHIND * min(map(row.figure, job.peers))
-            engines = [
-                each for each in engines if each not in job.peers or row.figure(each) < limit
-            ]
+        if rounds >= FEWEST_ROUNDS and time.perf_counter() > deadline:
+            return
+        settled = [peer for peer in job.peers if is_settled(job, row, peer, rounds)]
+        engines = [engine for engine in engines if engine not in settled]
 
 
 def time_first_calls(job: Job, workers: dict[str, Worker], row: Row) -> None:
@@ -166,7 +171,8 @@ def measure(job: Job, pool: Pool) -> Iterator[Row]:
             left.remove(row.threads)
             yield row
     except Failure as failure:
-        pool.close()
+        if isinstance(failure, Death):
+            pool.close()
         for row in map(job.row, left):
-            row.failure = f"{failure.engine}: {failure}"
+            row.failure = str(failure)
             yield row

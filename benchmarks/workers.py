@@ -19,11 +19,11 @@ ALL_CORES = sorted(os.sched_getaffinity(0))
 
 
 class Failure(Exception):
-    """An engine died, or gave a wrong result."""
+    """An engine gave no result, or a wrong one."""
 
-    def __init__(self, engine: str, message: str) -> None:
-        super().__init__(message)
-        self.engine = engine
+
+class Death(Failure):
+    """Other workers may be in the middle of a call."""
 
 
 class Worker:
@@ -66,8 +66,8 @@ class Worker:
             return self._connection.recv()
         except (EOFError, ConnectionError):
             status = self._process.wait()
-            message = f"its process ended with status {status}\n{self._log.read_text()[-3000:]}"
-            raise Failure(self.engine, message) from None
+            log = self._log.read_text(errors="replace")[-3000:]
+            raise Death(f"{self.engine} ended with status {status}\n{log}") from None
         finally:
             self._signal(signal.SIGSTOP)
 
