@@ -38,10 +38,9 @@ def check(description: Description, weights: Sequence[Weight], module: ir.Module
     for name in description.buffers:
         _require(name in named, f"the buffer {quoted(name)} is none of the weights")
     later = {function.symbol for function in description.functions}
-    _require(
-        bool(description.entries) and later.issuperset(description.entries),
-        "the program's entries are not among its functions",
-    )
+    _require(bool(description.entries), "the program has no entry")
+    for symbol in (*description.entries, *description.alternatives):
+        _require(symbol in later, f"there is no function {quoted(symbol)}")
     with compiler.lock:
         symbols = ir.SymbolTable(module.operation)
         for function in description.functions:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from downhaul.errors import FormatError
-from downhaul.export import constants, tensors
+from downhaul.export import constants, naming, tensors
 from downhaul.export.archive import Archive
 from downhaul.export.tensors import Block, Entry, NDArray
 from downhaul.export.typed_json import quoted
@@ -38,8 +38,9 @@ def pack(
     position = {name: index for index, name in enumerate(weights)}
     groups = [
         {name: weights[name] for name in sorted(names, key=position.__getitem__)}
-        for names in _overlapping(weights)
+        for _, _, names in naming.overlapping(weights)
     ]
+    groups += [{name: array} for name, array in weights.items() if not array.size]
     groups = [part for group in groups for part in _split_if_sparse(group, written)]
     taken = {tensors.RESERVED_KEY, *weights}
     described, blocks = [], {}
@@ -52,17 +53,6 @@ def pack(
             weight = Weight(name, array.dtype.name, array.shape, key)
             described.append(weight if name in whole else weight._replace(**places[name]._asdict()))
     return tuple(sorted(described, key=lambda weight: position[weight.name])), blocks
-
-
-def _overlapping(weights: Mapping[str, NDArray]) -> list[list[str]]:
-    groups = [[name] for name, array in weights.items() if not array.size]
-    reach = 0
-    for (begin, end), name in sorted((byte_bounds(x), k) for k, x in weights.items() if x.size):
-        if begin >= reach:
-            groups.append([])
-        groups[-1].append(name)
-        reach = max(reach, end)
-    return groups
 
 
 def _bounds(arrays: Iterable[NDArray]) -> tuple[int, int]:
