@@ -50,7 +50,7 @@ def _earlier_file(path: str) -> os.stat_result | None:
         return None
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "Not a regular file", path)
-    if not os.access(path, os.W_OK):
+    if not os.access(path, os.W_OK, effective_ids=True):
         raise _error(errno.EACCES, path)
     return status
 
@@ -64,12 +64,17 @@ def _inherit_access(descriptor: int, earlier: os.stat_result) -> None:
     with suppress(OSError):
         os.fchown(descriptor, -1, earlier.st_gid)
         os.fchown(descriptor, earlier.st_uid, -1)
-    os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode))
+    # Some file systems give all files one mode, and refuse to set it.
+    if os.fstat(descriptor).st_mode != earlier.st_mode:
+        os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode))
 
 
 def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # from a file system that has no need of it
+            raise
     finally:
         os.close(descriptor)

@@ -278,6 +278,14 @@ def test_modes_and_links(path):
     assert dh.load(path).weights["calls"] == 5
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write to any file")
+def test_a_read_only_file_stays(path):
+    path.touch(0o444)
+    with pytest.raises(PermissionError):
+        counter().save(path)
+    assert path.read_bytes() == b""
+
+
 def test_paths_that_are_no_files(tmp_path):
     program, pipe = counter(), tmp_path / "pipe"
     os.mkfifo(pipe)
