@@ -30,6 +30,7 @@ def start() -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         status = main(sys.argv[1:])
         print(end="", flush=True)
@@ -38,7 +39,8 @@ def start() -> NoReturn:
     except KeyboardInterrupt:
         _end_by(signal.SIGINT)
     except OSError as error:
-        print(f"downhaul: error: cannot write the output: {error.strerror}", file=sys.stderr)
+        if status == 0:
+            print(f"downhaul: error: cannot write the output: {error.strerror}", file=sys.stderr)
         # An ordinary exit would try to write it again.
         os._exit(1)
     sys.exit(status)

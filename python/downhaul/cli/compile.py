@@ -24,6 +24,8 @@ def main(options: Namespace) -> None:
         raise UsageError(
             f"--target {options.target} has no stage {options.emit!r}, only {', '.join(stages)}"
         )
+    if options.output == "-":
+        options.output = None
     if options.output is not None:
         check_output(options, [options.program])
     try:
@@ -38,7 +40,8 @@ def main(options: Namespace) -> None:
 def _save_library(options: Namespace, target: Target) -> None:
     if options.output is None:
         raise UsageError("give -o FILE.so for a library, or --emit STAGE for text")
-    if (library := Path(options.output)).suffix in _OTHER_SUFFIXES:
+    library = Path(options.output)
+    if library.suffix in _OTHER_SUFFIXES or (library.exists() and not library.is_file()):
         raise UsageError(f"{library} is no name for a library; use .so, or --emit STAGE for text")
     check_output(options, [options.program], str(library.with_suffix(".h")))
     program = programs.open_program(options)

@@ -126,12 +126,12 @@ def _check_call(function: Any, name: str, args: list[Any], kwargs: dict[str, Any
 
 
 def _example(value: Any, as_tensor: bool) -> Any:
-    if isinstance(value, dh.ArraySpec):
-        value = np.zeros(value.shape, value.dtype)
-    if not as_tensor or not isinstance(value, np.ndarray):
+    if not as_tensor or not isinstance(value, np.ndarray | dh.ArraySpec):
         return value
     import torch
 
+    if isinstance(value, dh.ArraySpec):
+        value = np.zeros(value.shape, value.dtype)
     if is_bfloat16(value.dtype):
         return torch.from_numpy(value.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(value)

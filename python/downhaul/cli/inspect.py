@@ -13,7 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 from downhaul.cli import programs
 from downhaul.cli.progress import step
 from downhaul.cli.reporting import counted, printable
-from downhaul.export import formulas
+from downhaul.export import formulas, modules
 from downhaul.export.description import Computed, Function, Leaf
 from downhaul.export.program import Program
 from downhaul.tracing.sizes import describe
@@ -35,11 +35,13 @@ def main(options: Namespace) -> None:
         return
 
     sections: dict[str, list[str]] = {}
-    for number, entry in enumerate(facts["calls"], 1):
-        which = f" of call {number}" if len(facts["calls"]) > 1 else ""
+    for number, entry in enumerate(facts["cases"], 1):
+        which = f" of case {number}" if len(facts["cases"]) > 1 else ""
         sections[f"Arguments{which}"] = _columns(map(_leaf_cells, entry["arguments"]))
         sections[f"Results{which}"] = _columns(map(_leaf_cells, entry["results"]))
-        sections[f"Constraints{which}"] = _columns(x.values() for x in entry["constraints"])
+        sections[f"Constraints{which}"] = _columns(
+            (each["location"], each["condition"]) for each in entry["constraints"]
+        )
     sections["Submodules"] = _columns(
         (each["path"], counted(each["calls"], "call")) for each in facts["submodules"]
     )
@@ -62,7 +64,10 @@ def _gather(program: Program) -> Facts:
     description, weights = program._description, program.weights
     buffers = set(description.buffers)
     written = {x.weight for f in description.functions for x in f.inputs if x.is_written}
-    calls = Counter(call.path for function in description.functions for call in function.calls)
+    calls = Counter[str]()
+    for entry in program._entries:
+        reached = modules.reachable(program._functions, [entry.symbol])
+        calls |= Counter(call.path for function in reached for call in function.calls)
 
     listed, first_at = [], dict[Any, str]()
     for name, array in weights.items():
@@ -84,7 +89,7 @@ def _gather(program: Program) -> Facts:
 
     return {
         "signature": program.signature,
-        "calls": [*map(_entry, program._entries)],
+        "cases": [*map(_entry, program._entries)],
         "submodules": [{"path": path, "calls": calls[path]} for path in program.submodules],
         "parameters": totals(False),
         "buffers": totals(True),

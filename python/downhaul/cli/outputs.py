@@ -15,8 +15,8 @@ from downhaul.export import atomic
 def check_output(options: Namespace, inputs: Iterable[str], path: str | None = None) -> None:
     """Refuses, before the work, what would fail after it or would destroy an input."""
     path = path or options.output
-    if not path:
-        raise UsageError("the output's name is empty")
+    if path in ("", "-"):
+        raise UsageError(f"the output needs a file's name, not {path!r}")
     if os.path.isdir(path) or path.endswith(os.sep):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     if not os.path.isdir(folder := os.path.dirname(path) or os.curdir):

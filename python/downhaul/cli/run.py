@@ -12,6 +12,7 @@ from downhaul.cli.outputs import check_output, writing
 from downhaul.cli.progress import step
 from downhaul.cli.reporting import UsageError, blaming, counted, printable
 from downhaul.cli.values import NDArray
+from downhaul.export.description import Function
 from downhaul.tracing.sizes import describe
 
 
@@ -20,21 +21,18 @@ def main(options: Namespace) -> None:
     if suffix not in (None, ".npy", ".npz"):
         raise UsageError(f"the output must be a .npy or .npz file, not {options.output!r}")
     program = programs.open_program(options)
-    function = program._entries[0]
     arguments, files = programs.read_call(program, options)
-    written = [index for index, leaf in enumerate(function.arguments) if leaf.is_written]
-    names = [result.leaf.name for result in function.results]
-    names += [function.arguments[index].name for index in written]
-    if suffix == ".npy" and len(names) != 1:
-        listed = f" ({', '.join(names)})" if names else ""
-        raise UsageError(f"the program gives {counted(len(names), 'array')}{listed}; use a .npz")
+    if len(program._entries) == 1:
+        _check_count(_output_names(program._entries[0]), suffix)
     if suffix:
         check_output(options, [options.program, *files])
 
     programs.configure(options)
     with step("Compiling and running", options.quiet), blaming("the call failed"):
-        results = program._call(program._example(arguments))[1]
-    arrays = [np.asarray(each) for each in (*results, *(arguments[index] for index in written))]
+        function, results = program._call(program._example(arguments))
+    _check_count(names := _output_names(function), suffix)
+    written = (x for leaf, x in zip(function.arguments, arguments, strict=True) if leaf.is_written)
+    arrays = [np.asarray(each) for each in (*results, *written)]
     if not suffix:
         for name, array in zip(names, arrays, strict=True):
             print(f"{printable(name)}: {describe(array.dtype, array.shape)}\n{array}")
@@ -44,6 +42,17 @@ def main(options: Namespace) -> None:
             _write_array(file, arrays[0])
         else:
             _write_archive(file, names, arrays)
+
+
+def _output_names(function: Function) -> list[str]:
+    written = (leaf.name for leaf in function.arguments if leaf.is_written)
+    return [*(result.leaf.name for result in function.results), *written]
+
+
+def _check_count(names: list[str], suffix: str | None) -> None:
+    if suffix == ".npy" and len(names) != 1:
+        listed = f" ({', '.join(names)})" if names else ""
+        raise UsageError(f"the program gives {counted(len(names), 'array')}{listed}; use a .npz")
 
 
 def _write_array(file: IO[bytes], array: NDArray) -> None:

@@ -44,5 +44,6 @@ def _merged_array(cases: tuple[Described, ...]) -> Described:
         if len(bases) > 1:
             raise Refusal(f"which argument {first['name']} is a view of depends on the sizes")
         common = {key: value for key, value in common.items() if key not in _SHARING}
-        common |= {"view_of_argument": base for base in bases}
+        if bases:
+            common["view_of_argument"] = bases.pop()
     return common

@@ -111,14 +111,9 @@ def _add_case(folder: Path, case: int, objects: list[bytes]) -> list[str]:
     if case == 0:
         return names
     _run(folder, "ld.lld", "--relocatable", f"--output={case}.o", *names)
-    kept = (_ENTRY, _CUDA_MODULE)
-    _run(folder, "llvm-objcopy", *(f"--keep-global-symbol={x}" for x in kept), f"{case}.o")
-    _run(
-        folder,
-        "llvm-objcopy",
-        *(f"--redefine-sym={x}={_symbol(x, case)}" for x in kept),
-        f"{case}.o",
-    )
+    for option in ("--keep-global-symbol={0}", "--redefine-sym={0}={1}"):
+        options = (option.format(name, _symbol(name, case)) for name in (_ENTRY, _CUDA_MODULE))
+        _run(folder, "llvm-objcopy", *options, f"{case}.o")
     return [f"{case}.o"]
 
 

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 def save_library(
     path: str | os.PathLike[str], cases: list[Case], name: str, target: Target
 ) -> None:
-    """A call of the library goes to the first case that holds for it. All share what is captured."""
+    """A call goes to the first case that holds for it. All share what is captured."""
     library = Path(path)
     if library.suffix == ".h" or not library.name or os.fspath(path).endswith("/"):
         raise ValueError(f"a library needs a file name such as 'model.so', not {os.fspath(path)!r}")

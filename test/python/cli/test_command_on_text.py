@@ -144,6 +144,7 @@ def test_bad_arrays_are_refused_and_no_pickle_is_loaded():
         ("run tied.mlir i.npy i.npy -o y.npy", 2, "2 arrays (file, 重/み); use a .npz"),
         ("compile scale.mlir", 2, "give -o"),
         ("compile scale.mlir -o scale.ll", 2, "--emit"),
+        ("compile scale.mlir -o -", 2, "give -o"),
         ("compile scale.mlir --emit ptx", 2, "no stage 'ptx'"),
         ("compile scale.mlir --arch arm64 -o a.so", 2, "unknown arch 'arm64'"),
         ("bench scale.mlir s=1", 2, "missing: x (float32[?,3])"),
