@@ -2,15 +2,16 @@
 
 import dis
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from downhaul.errors import Error, UnsupportedError, is_user_file
+from downhaul.errors import Error, UnsupportedError, is_user_file, locate
 from downhaul.flow.states import Slot, State
-from downhaul.tracing.capture import bodies
+from downhaul.tracing.capture import bodies, places
 from downhaul.tracing.capture.hooks import Unreachable
 from downhaul.tracing.capture.places import Place
 from downhaul.tracing.capture.resuming import routine_of
@@ -53,7 +54,8 @@ def traced(body: Callable[[], State], reaches: Iterable[Any], may_raise: bool = 
             f"cannot raise {type(outcome.error).__name__} under a traced condition while a caller "
             "is in a `try`, which would not see it"
         )
-        scope.swallowed = UnsupportedError(message).with_traceback(outcome.error.__traceback__)
+        refusal = UnsupportedError(message).with_traceback(outcome.error.__traceback__)
+        scope.swallowed = locate(refusal)
         raise scope.swallowed
     return outcome
 
@@ -65,10 +67,18 @@ def _undone(outcome: Outcome, reaches: Iterable[Any]) -> Iterator[None]:
     journal: dict[Place, Any] = {}
     outcome.older = bodies.reachable(scope, [*reaches, *scope.pending_changes()])
     scope.outside, scope.journal = outcome.older, journal
+    # Merely reading one of these may add to it.
+    growing = {
+        places.of_contents(each, "a defaultdict", each): len(each)
+        for each in outcome.older.values()
+        if issubclass(type(each), defaultdict)
+    }
+    before = {place: place.get() for place in growing}
     try:
         yield
     finally:
         scope.outside, scope.journal = around
+        journal |= {x: before[x] for x, size in growing.items() if len(x.owner) != size}
         for place, old in reversed(journal.items()):
             outcome.changes[place] = place.get()
             place.put(old)

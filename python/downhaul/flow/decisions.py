@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from downhaul.errors import Error, ShapeError, TraceError, call_at, user_frame
+from downhaul.flow.values import foreign
 from downhaul.numpy.array import TracedNumber
 from downhaul.numpy.exact_numbers import magnitude
 from downhaul.runtime.process import log
@@ -21,12 +22,14 @@ type Site = tuple[str, int]
 # A `for` of at most this many trips is unrolled, unless that makes more than this many operations.
 MAX_SHORT_TRIPS = 16
 MAX_SHORT_OPS = 1000
-# A loop that touches no array is left to Python for this many trips.
+# A loop that touches no array is left to Python, for this many operations or trips of a `while`.
+MAX_PYTHON_OPS = 1_000_000
 MAX_PYTHON_TRIPS = 20_000
 # How many trips may be unrolled first, for the types of the variables to settle.
 MAX_PEELED = 2
 # A loop within a short one counts as this many operations, as nothing fuses with it.
 _LOOP_WEIGHT = 400
+_MAX_UNTRIED_TRIPS = 200
 
 
 class Declined(TraceError):
@@ -65,6 +68,8 @@ class History:
         self.kept: Counter[Site] = Counter()
         self.doubt = ""
         self.verdicts: dict[Site, str] = {}
+        # Why those that were tried in vain were unrolled.
+        self.failures: dict[Site, str] = {}
         self.outputs: list[Callable[[], None]] = []
         self._first_error: Exception | None = None
 
@@ -77,7 +82,8 @@ class History:
         if isinstance(problem, Exception):
             self._first_error = self._first_error or problem
         reason = f"later, {reason_of(problem)}"
-        self.unrolled |= {site: reason for site, cost in suspects.items() if cost <= 4 * least}
+        chosen = (site for site, cost in suspects.items() if cost <= 4 * least)
+        self.unrolled |= {site: self.failures.get(site, reason) for site in chosen}
         return True
 
     def best_of(self, error: Exception) -> Exception:
@@ -101,11 +107,12 @@ class Decisions:
     def __init__(self, history: History) -> None:
         self.history = history
         history.suspects, history.kept, history.doubt = Counter(), Counter(), ""
-        history.verdicts, history.outputs = {}, []
+        history.verdicts, history.failures, history.outputs = {}, {}, []
         # The short loops that have proved too large to unroll.
         self.heavy: set[Site] = set()
         self._written: Counter[Site] = Counter()
-        self._failures: dict[Site, str] = {}
+        # How often in a row each has been unrolled after all, or without a try.
+        self._setbacks: Counter[Site] = Counter()
         # How many more operations there would be, had all loops been unrolled.
         self._saved_ops = 0
         self._loops = 0
@@ -117,13 +124,13 @@ class Decisions:
             yield
             self.history.doubt = next(iter(self.doubts_since(start)), "")
         except Exception as error:
-            for site, verdict in list(self._failures.items())[:3] if is_too_many_ops(error) else ():
-                error.add_note(_sentence(site, verdict))
+            for site in list(self.history.failures)[:3] if is_too_many_ops(error) else ():
+                error.add_note(_sentence(site, self.history.verdicts[site]))
             raise
         finally:
             if not self.history.doubt:
                 # Even an attempt that has failed may have left something in a cache.
-                tried = self._failures.keys() - self.history.unrolled.keys()
+                tried = self.history.failures.keys() - self.history.unrolled.keys()
                 self.history.suspects.update(dict.fromkeys(tried, 0))
 
     def mark(self) -> Mark:
@@ -161,24 +168,35 @@ class Decisions:
     def doubts_since(self, mark: Mark) -> list[str]:
         texts = current_trace().texts
         hidden = set(range(mark.fields, len(texts.fields))) - texts.shown
-        tensors = (TracedNumber(texts.fields[each].shown.tensor) for each in hidden)
-        is_text = any(magnitude(each) is not None for each in tensors)
+        is_text = any(
+            form == "number" and (foreign() or magnitude(TracedNumber(x)) is not None)
+            for x, form in (texts.fields[each].shown for each in hidden)
+        )
         return current_scope().doubts[mark.doubts :] + ["one of its numbers becomes text"] * is_text
 
     def weight(self) -> int:
         return current_trace().root.op_count + _LOOP_WEIGHT * self._loops
 
+    def is_worth_a_try(self, site: Site, trips: int) -> bool:
+        """A small loop that is met again and again, and never kept, is tried ever more rarely."""
+        count = self._setbacks[site]
+        return count < 8 or count.bit_count() == 1 or trips > _MAX_UNTRIED_TRIPS
+
+    def give_up(self, site: Site) -> None:
+        self._setbacks[site] += 1
+
     def keep(self, site: Site, trips: int, size: int, peeled: int) -> None:
         self._saved_ops += max(trips - 1, 0) * size
         self._loops += 1
-        self._failures.pop(site, None)
+        self._setbacks[site] = 0
+        self.history.failures.pop(site, None)
         after = f", after {peeled} unrolled trip{'s' * (peeled > 1)}" * bool(peeled)
         self.history.verdicts[site] = f"is kept{after}"
 
     def unroll(self, site: Site, reason: str, is_failure: bool = False) -> None:
         self.history.verdicts[site] = f"is unrolled: {reason}"
         if is_failure:
-            self._failures[site] = self.history.verdicts[site]
+            self.history.failures[site] = reason
 
 
 def _sentence(site: Site, verdict: str) -> str:

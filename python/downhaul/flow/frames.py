@@ -13,7 +13,7 @@ from types import CellType, GeneratorType
 from typing import Any
 
 from downhaul._native import MISSING
-from downhaul.errors import UnsupportedError, call_at
+from downhaul.errors import Error, UnsupportedError, call_at
 from downhaul.flow import bodies, branches, rows, values
 from downhaul.flow.decisions import (
     MAX_PEELED,
@@ -161,7 +161,7 @@ class Frame:
             kept = self._keep(state, header, iterator.site, iterator, iterator.done)
             if isinstance(kept, State):
                 return kept
-            if kept:
+            if _is_final(kept, iterator.done):
                 iterator.unroll()
         if state.flags[header] is True:
             return self._execute(state, header, stops)
@@ -202,14 +202,20 @@ class Frame:
         # Trips since the last try began, and in all.
         peeled = done = 0
         while header in state.flags:
-            if is_unrolling and (state.flags[header] is not True or done == MAX_PYTHON_TRIPS):
+            is_forced, failure = state.flags[header] is not True, None
+            if is_unrolling and (is_forced or done == MAX_PYTHON_TRIPS):
                 is_unrolling, peeled = False, 0
             if not is_unrolling:
                 kept = self._keep(state, header, site, None, peeled, done)
                 if isinstance(kept, State):
                     return kept
-                is_unrolling = kept
-            state = self._run(self._step(state, header, inner), inner)
+                failure, is_unrolling = kept, _is_final(kept, peeled)
+            try:
+                state = self._run(self._step(state, header, inner), inner)
+            except Error:
+                if is_forced and failure and not isinstance(failure, Declined):
+                    raise failure from None
+                raise
             peeled, done = peeled + 1, done + 1
         return state
 
@@ -221,8 +227,8 @@ class Frame:
         trips: rows.Trips | None,
         peeled: int,
         done: int = 0,
-    ) -> State | bool:
-        """The state after the loop, or else whether to give up rather than try again next trip."""
+    ) -> State | Exception:
+        """The state after the loop, or else why its next trip is to be unrolled."""
         scope, decisions = current_scope(), self._decisions
         stops = self._outline.beyond(header) | {RETURNED}
 
@@ -232,8 +238,10 @@ class Frame:
         loop = KeptLoop(self._routine, header, state, trips, trip)
         if not loop.is_forced and (reason := decisions.history.unrolled.get(site)):
             decisions.unroll(site, reason, is_failure=True)
-            return True
-        mark = decisions.mark()
+            return Declined(reason)
+        if not (loop.is_forced or done or decisions.is_worth_a_try(site, loop.trip_count)):
+            decisions.give_up(site)
+            return Declined("")
         may_peel = peeled < MAX_PEELED and not (trips and loop.is_forced)
         try:
             reaches = [*state.objects(), self._closure]
@@ -242,9 +250,11 @@ class Frame:
             if loop.is_forced and not may_peel:
                 scope.swallowed = scope.swallowed or error
                 raise
-            decisions.go_back(mark)
+            loop.forget()
             decisions.unroll(site, reason_of(error), is_failure=True)
-            return not may_peel or (isinstance(error, Declined) and error.is_final)
+            if _is_final(error, peeled):
+                decisions.give_up(site)
+            return error
         if not loop.is_forced:
             costs = decisions.history.suspects if loop.is_lossy else decisions.history.kept
             costs[site] += loop.trip_count * loop.size
@@ -255,3 +265,8 @@ class Frame:
         """Calls a function so that its ops and errors are those of one of the user's lines."""
         routine = self._routine
         return call_at(routine.filename, line or routine.line, routine.name, function, *args)
+
+
+def _is_final(failure: Exception, peeled: int) -> bool:
+    """Whether to give up on keeping a loop, rather than try again after one more trip."""
+    return peeled >= MAX_PEELED or (isinstance(failure, Declined) and failure.is_final)

@@ -131,6 +131,13 @@ class Trips:
     def is_unrolling(self) -> bool:
         return self._plain is not None
 
+    def remaining(self) -> Any:
+        return _minus(self.rows.count, self.done)
+
+    def traced_item(self, number: Tensor) -> Any:
+        """That of a trip, counted from the next."""
+        return self.rows.traced_item(number + self.done if self.done else number)
+
     def unroll(self) -> None:
         self._plain = itertools.islice(self.rows.plain(), self.done, None)
         if (count := expected(self.rows.count)) > _LONG:

@@ -11,9 +11,9 @@ from downhaul.flow.decisions import MAX_SHORT_OPS, MAX_SHORT_TRIPS, Decisions, H
 from downhaul.flow.frames import Frame
 from downhaul.flow.states import Slot
 from downhaul.numpy import exact_numbers
-from downhaul.numpy.array import TracedNumber
+from downhaul.numpy.array import TracedArray, TracedNumber
 from downhaul.numpy.operands import number_type
-from downhaul.tracing import primitives
+from downhaul.tracing import aliases, primitives
 from downhaul.tracing.capture.calls import call
 from downhaul.tracing.capture.places import Maybe
 from downhaul.tracing.capture.resuming import Routine, Stop
@@ -68,11 +68,16 @@ class Flow:
     def negation(self, value: Any) -> Any:
         return values.outward(TracedNumber(~values.truth(value)))
 
-    def is_bool(self, value: Any, constant: bool) -> Any:
-        """`value is constant`, for a traced value."""
-        if number_type(values.inward(value)) is not bool:
-            return False
-        return value if constant else self.negation(value)
+    def identity(self, left: Any, right: Any) -> Any:
+        """`left is right`, for two objects that may stand for one. None for any others."""
+        for constant, other in ((left, right), (right, left)):
+            if type(constant) is bool and values.is_traced(other):
+                is_bool = number_type(values.inward(other)) is bool
+                return is_bool and (other if constant else self.negation(other))
+        if type(left) is TracedArray and type(right) is TracedArray:
+            holds = aliases.are_same(left._array, right._array)
+            return None if holds is None else TracedNumber(holds)
+        return None
 
     def bound(self, variable: Maybe, message: str) -> Any:
         primitives.check(values.flag_tensor(variable.is_bound), UnboundLocalError, message)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from downhaul.flow.patterns import UNUSED
-from downhaul.tracing.capture.outline import RETURNED
+from downhaul.tracing.capture.outline import RETURNED, Outline
 from downhaul.tracing.capture.places import UNBOUND, Place
 from downhaul.tracing.capture.resuming import Routine
 
@@ -64,17 +64,28 @@ class State:
         outline = routine.outline
         live = {name for block in self.flags for name in outline.live[block]}
         if self.flags.keys() - {RETURNED}:
-            live.update(routine.variables if routine.reads_locals else routine.cells)
+            live.update(routine.variables if outline.reads_locals else routine.cells)
         slots: dict[Slot, Any] = {}
         for name, value in self.variables.items():
             is_assigned_first = value is UNBOUND and name not in outline.maybe_unbound
             slots[name] = value if name in live and not is_assigned_first else UNUSED
         for block, flag in self.flags.items():
-            slots[Flag(block)], slots[block] = flag, self.stacks[block]
+            slots[Flag(block)], slots[block] = flag, _needed(outline, block, self.stacks[block])
         return slots
 
     def objects(self) -> list[Any]:
         return [*self.variables.values(), *self.stacks.values()]
+
+
+def _needed(outline: Outline, number: int, stack: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A stack without the iterators of loops that have been left, which only wait to be popped."""
+    if number == RETURNED:
+        return stack
+    block = outline.blocks[number]
+    left = {place for place, header in block.iterators.items() if header not in block.loops}
+    return tuple(
+        None if k in left and hasattr(type(x), "__next__") else x for k, x in enumerate(stack)
+    )
 
 
 def name_of(slot: Slot) -> str:

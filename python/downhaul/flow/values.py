@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from downhaul.numpy import carries, folding
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.carries import LeafType
-from downhaul.numpy.operands import to_tensor
+from downhaul.numpy.operands import number_type, to_tensor
 from downhaul.tracing.builder import Builder
 from downhaul.tracing.capture.front_end import Leaves
 from downhaul.tracing.capture.numbers import as_number
@@ -65,8 +67,9 @@ def truth(value: Any) -> Tensor:
 
 
 def is_array_or_number(leaf: Any) -> bool:
-    is_own = (own := foreign()) is not None and own.is_traced(leaf)
-    return is_own or isinstance(leaf, int | float | complex | Traced) or depends_on_data(leaf)
+    if (own := foreign()) and own.is_array_or_number(leaf):
+        return True
+    return bool(number_type(leaf)) or issubclass(type(leaf), Traced | np.number | np.bool_)
 
 
 def filler(kind: LeafType) -> Any:

@@ -68,13 +68,20 @@ def merge(
         for array, _ in origins[0].conditions[position] + origins[1].conditions[position]:
             outer += [] if any(map(array.is_same_view, outer)) else [array]
         candidates += [(position, array) for array in outer]
+    twins = [
+        (position, earlier)
+        for position in range(len(arrays))
+        for earlier in sorted(origins[0].twins[position] | origins[1].twins[position])
+    ]
     for branch, yielded, found in zip(branches, yields, origins, strict=True):
         with branch.entered():
             yielded += [found.condition(*candidate) for candidate in candidates]
+            yielded += [found.twin(*pair) for pair in twins]
             branch.end(yielded)
 
     tensors = regions.attach("dh.if", [condition], branches, yields[0])
     results = [each.holding(tensor) for each, tensor in zip(types, tensors, strict=False)]
+    candidates += [(position, results[arrays[earlier]]._array) for position, earlier in twins]
     for (position, array), holds in zip(candidates, tensors[len(types) :], strict=True):
         aliases.link(results[arrays[position]]._array, array, holds)
     for position, index in enumerate(arrays):

@@ -5,6 +5,7 @@ do not prove it safe. Each also has a magnitude, a guess at how large it gets. W
 bits the trace has a doubt, which unrolls the loop if it is short enough.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -93,7 +94,7 @@ def note_carried(leaf: Any, initial: Any) -> None:
 
 def grows_fast(leaf: Any, given: Any) -> bool:
     before = magnitude(leaf)
-    return bool(before) and _guess(given) >= 2 * (before or 0)
+    return bool(before) and 3 * _guess(given) >= 4 * (before or 0)
 
 
 def note_result(result: Any, initial: Any, given: Any, trips: int) -> None:
@@ -108,7 +109,10 @@ def note_choice(result: Any, choices: Sequence[Any]) -> None:
     if type(result) is not TracedNumber:
         return
     if any(map(_is_exact, choices)):
-        _note(result, max(map(_guess, choices)))
+        # Where one side shrinks it and the other enlarges it, the two are taken to alternate.
+        low, high = sorted(map(_guess, choices))
+        is_mixed = high // 16 < low < _CARRIED * 3 // 4 < high
+        _note(result, math.isqrt(low * high) if is_mixed else high)
     if all(type(x) in (int, TracedNumber) and number_type(x) is int for x in choices):
         first, second = (_limits(_bounds(each)) for each in choices)
         if first and second:
@@ -136,7 +140,7 @@ def note_operation(name: str, operands: Sequence[Any], result: Any) -> None:
     if number_type(result) is not int:
         _note(result, 0)
         return
-    size = _estimate(name, *map(_guess, operands))
+    size = _estimate(name, type(operands[-1]) is int, *map(_guess, operands))
     _note(result, size)
     bounds = _propagated(name, operands)
     limits = _limits(bounds)
@@ -157,7 +161,8 @@ def note_operation(name: str, operands: Sequence[Any], result: Any) -> None:
         primitives.check(_fits(name, result._tensor, *tensors), OverflowError, _OVERFLOW)
 
 
-def _estimate(name: str, a: int, b: int = 0) -> int:
+def _estimate(name: str, is_fixed: bool, a: int, b: int = 0) -> int:
+    """`is_fixed` says that `b` is the second operand, and no guess at it."""
     match name:
         case "add" | "sub":
             return a + b
@@ -172,7 +177,7 @@ def _estimate(name: str, a: int, b: int = 0) -> int:
         case "and":
             return min(a, b)
         case "floordiv" | "rshift":
-            return a
+            return a if not is_fixed else a // max(b, 1) if name == "floordiv" else a >> b
     return max(a, b)
 
 

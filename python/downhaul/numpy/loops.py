@@ -19,6 +19,7 @@ from downhaul.tracing.builder import Value
 from downhaul.tracing.capture.bodies import run_body
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.layout import Order
+from downhaul.tracing.loans import Loans, can_lend, give_back
 from downhaul.tracing.regions import Region
 from downhaul.tracing.sizes import BOOL, INT64, is_integer
 from downhaul.tracing.storage import Array
@@ -39,6 +40,8 @@ class _Carry:
     type: LeafType
     # The outer arrays that it may be. For each, a bool is carried that says whether it is.
     candidates: list[Array] = field(default_factory=list)
+    # Likewise the earlier carries that it may be, by their indices.
+    twins: list[int] = field(default_factory=list)
     has_unknown_aliases: bool = False
     is_retyped: bool = False
     # What the latest trace of the body showed.
@@ -48,18 +51,23 @@ class _Carry:
     def entering(self) -> list[Tensor]:
         is_array = type(self.initial) is TracedArray
         flags = [is_array and self.initial._array.is_same_view(each) for each in self.candidates]
+        flags += [False] * len(self.twins)
         return [to_tensor(self.initial, self.type.dtype), *(scalar(flag, BOOL) for flag in flags)]
 
-    def leaf(self, tensors: list[Tensor], kind: LeafType, is_linked: bool = True) -> Any:
-        """Takes this carry's tensors from the front of the list."""
-        leaf = kind.holding(tensors.pop(0))
-        flags = [tensors.pop(0) for _ in self.candidates]
-        if kind.kind is TracedArray and is_linked:
-            for candidate, flag in zip(self.candidates, flags, strict=True):
-                aliases.link(leaf._array, candidate, flag)
+    def add_leaf(
+        self, tensors: list[Tensor], kind: LeafType, made: dict[int, Any]
+    ) -> list[tuple[Array, Tensor]]:
+        """Takes this carry's tensors from the front of the list, and adds its leaf to `made`.
+
+        Gives the outer arrays that it may be, and when.
+        """
+        leaf = made[self.index] = kind.holding(tensors.pop(0))
+        outer = [(each, tensors.pop(0)) for each in self.candidates]
+        for twin in self.twins:
+            aliases.link(leaf._array, made[twin]._array, tensors.pop(0))
         if kind.kind is TracedArray:
             leaf._array.storage.has_unknown_aliases = self.has_unknown_aliases
-        return leaf
+        return outer if kind.kind is TracedArray else []
 
 
 class Loop:
@@ -75,6 +83,8 @@ class Loop:
             for index, (path, leaf) in enumerate(self._leaves)
             if (found := carries.type_of(leaf))
         ]
+        # None until it is known which outer arrays are lent.
+        self._lent: list[Array] | None = None
 
     def run(
         self,
@@ -82,42 +92,80 @@ class Loop:
         count: Value | None,
         leading: list[Tensor],
         surely_runs: bool = False,
+        trips: int | None = None,
     ) -> Any:
         """`step` gives the next carry, and the next values of `leading`, which come first."""
         while True:
-            region = Region(is_loop=True)
+            region, loans = Region(is_loop=True), Loans(self._lent or ())
             entering = [tensor for carry in self._carries for tensor in carry.entering()]
             with region.entered():
                 tensors = [region.carry(tensor) for tensor in leading + entering][len(leading) :]
-                passed = self._with([carry.leaf(tensors, carry.type) for carry in self._carries])
-                returned, yielded = step(nests.rebuilt(self._init, passed))
+                passed = self._passed(tensors, loans)
+                with loans.watched():
+                    returned, yielded = step(nests.rebuilt(self._init, passed))
                 message = f"{self._name}: the carry is {_CHANGES}"
                 given = carries.leaves_like(message, self._init, returned)
                 if self._revise_types(passed, given) or region.builder.is_stale:
                     continue
-                if (leaving := self._leaving(region, given)) is not None:
+                leaving = self._leaving(region, given, loans)
+                if loans.is_broken:
+                    self._lent = []
+                elif leaving is not None and not self._starts_lending(passed):
                     region.end(yielded + leaving)
                     break
 
         name, operands = ("dh.for", [count]) if count else ("dh.while", [])
         tensors = regions.attach(name, operands, [region], leading + entering)[len(leading) :]
-        results = self._with(
-            [
-                carry.leaf(
-                    tensors,
-                    carry.type._replace(order=carry.final_order),
-                    is_linked=carry.ends_as_outer or not surely_runs,
-                )
-                for carry in self._carries
-            ]
-        )
-        return nests.rebuilt(self._init, results)
+        ends = {} if trips is None else self._permuted(passed, given, trips)
+        return nests.rebuilt(self._init, self._results(tensors, surely_runs, ends))
 
-    def _with(self, carried: list[Any]) -> list[Any]:
-        leaves = [leaf for _, leaf in self._leaves]
-        for carry, leaf in zip(self._carries, carried, strict=True):
-            leaves[carry.index] = leaf
-        return leaves
+    def _passed(self, tensors: list[Tensor], loans: Loans) -> list[Any]:
+        made: dict[int, Any] = {}
+        for carry in self._carries:
+            for outer, holds in carry.add_leaf(tensors, carry.type, made):
+                if not loans.hold(made[carry.index]._array, outer, holds):
+                    aliases.link(made[carry.index]._array, outer, holds)
+        return self._with(made)
+
+    def _starts_lending(self, passed: list[Any]) -> bool:
+        if self._lent is not None:
+            return False
+        arrays = [carry for carry in self._carries if carry.type.kind is TracedArray]
+        outer = [each for carry in arrays for each in carry.candidates]
+        self._lent = []
+        if any(passed[carry.index]._is_written() for carry in arrays):
+            for carry in arrays:
+                initial = to_array(carry.initial)
+                is_shared = sum(initial.is_same_view(to_array(x.initial)) for x in arrays) > 1
+                self._lent += [initial] * (not is_shared and can_lend(initial, outer))
+        return bool(self._lent)
+
+    def _permuted(self, passed: list[Any], given: list[Any], trips: int) -> dict[int, Any]:
+        """The initial arrays that carries end as, where each trip only passes them round."""
+        arrays = [carry.index for carry in self._carries if carry.type.kind is TracedArray]
+        sources = {i: j for i in arrays for j in arrays if carries.is_same(given[i], passed[j])}
+        ends = {}
+        for index in sources:
+            cycle = [index]
+            while cycle[-1] in sources and sources[cycle[-1]] not in cycle:
+                cycle.append(sources[cycle[-1]])
+            if sources.get(cycle[-1]) == index:
+                ends[index] = self._leaves[cycle[trips % len(cycle)]][1]
+        return ends
+
+    def _results(self, tensors: list[Tensor], surely_runs: bool, ends: dict[int, Any]) -> list[Any]:
+        made: dict[int, Any] = {}
+        for carry in self._carries:
+            found = carry.add_leaf(tensors, carry.type._replace(order=carry.final_order), made)
+            for outer, holds in found if carry.ends_as_outer or not surely_runs else ():
+                if any(map(outer.is_same_view, self._lent or ())):
+                    give_back(outer, made[carry.index]._array, holds)
+                if carry.index not in ends or any(carry.index in x.twins for x in self._carries):
+                    aliases.link(made[carry.index]._array, outer, holds)
+        return self._with(made | ends)
+
+    def _with(self, carried: dict[int, Any]) -> list[Any]:
+        return [carried.get(index, leaf) for index, (_, leaf) in enumerate(self._leaves)]
 
     def _revise_types(self, passed: list[Any], given: list[Any]) -> bool:
         """Whether anything is now to be passed in another way."""
@@ -146,12 +194,18 @@ class Loop:
                 carry.type, carry.candidates, carry.is_retyped = common, [], True
                 is_revised = True
         self._carries = list(by_index.values())
+        for carry in self._carries if is_revised else ():
+            carry.twins = []
+        if is_revised and self._lent:
+            self._lent = None
         return is_revised
 
-    def _leaving(self, region: Region, given: list[Any]) -> list[Tensor] | None:
+    def _leaving(self, region: Region, given: list[Any], loans: Loans) -> list[Tensor] | None:
         """What the body yields, or None if it shows that a carry has more aliases than it had."""
         arrays = [carry for carry in self._carries if carry.type.kind is TracedArray]
-        origins = aliases.Origins(region.builder, [to_array(given[each.index]) for each in arrays])
+        ends = [to_array(given[each.index]) for each in arrays]
+        origins = aliases.Origins(region.builder, ends)
+        loans.end_trip(origins, ends)
         flags: dict[int, list[Tensor]] = {}
         is_revised = False
         for position, carry in enumerate(arrays):
@@ -159,9 +213,13 @@ class Loop:
             new = [array for array in outer if not any(map(array.is_same_view, carry.candidates))]
             is_revised |= bool(new) or origins.is_unknown[position] > carry.has_unknown_aliases
             carry.candidates += new
+            twins = {arrays[each].index: x for each, x in origins.twins[position].items()}
+            is_revised |= not twins.keys() <= {*carry.twins}
+            carry.twins = sorted({*carry.twins, *twins})
             carry.has_unknown_aliases |= origins.is_unknown[position]
             carry.ends_as_outer = bool(outer)
             flags[carry.index] = [origins.condition(position, each) for each in carry.candidates]
+            flags[carry.index] += [twins.get(each) or scalar(False, BOOL) for each in carry.twins]
         if is_revised:
             return None
         return [

@@ -25,6 +25,8 @@ def deliver(description: str, contents: list[bytearray], sizes: list[int]) -> No
         _value(data, *kind, remaining)
         for data, kind in zip(contents, report["values"], strict=True)
     ]
+    for position in report["details"].get("tensors", ()):
+        values[position] = importlib.import_module("torch").from_numpy(values[position])
     message = _Message(values, report["details"].get("options", {}))
     if "error" in report:
         raise _exception(report, message)

@@ -10,6 +10,7 @@ import numpy as np
 
 from downhaul.errors import TraceError
 from downhaul.torch.registry import as_tensor
+from downhaul.tracing.primitives import check
 from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType
 from downhaul.tracing.tensor import Tensor, apply, compare
 
@@ -30,6 +31,8 @@ def combine(function: Callable[..., Tensor], *operands: Any, least: DType = BOOL
 def _operator(name: str, least: DType = INT64, reflected: bool = False) -> Callable[..., Any]:
     def method(self: DataNumber, *others: Any) -> DataNumber:
         operands = (*others, self) if reflected else (self, *others)
+        if name in ("div", "floordiv", "mod") and type(divisor := operands[1]) is DataNumber:
+            check(compare("ne", divisor.as_tensor(), 0), ZeroDivisionError, "division by zero")
         return combine(partial(apply, name), *operands, least=least)
 
     return method

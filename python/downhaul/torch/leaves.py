@@ -16,10 +16,11 @@ from downhaul.torch.symbols import SYMBOLIC
 from downhaul.tracing import derivatives
 from downhaul.tracing.builder import Builder
 from downhaul.tracing.capture.front_end import Leaves
+from downhaul.tracing.messages import Display, Shown
 from downhaul.tracing.number import RuntimeNumber
-from downhaul.tracing.sizes import element_count
+from downhaul.tracing.sizes import FLOAT32, describe, element_count, is_bfloat16
 from downhaul.tracing.storage import Array
-from downhaul.tracing.tensor import Tensor, known_value
+from downhaul.tracing.tensor import Tensor, convert, known_value
 
 
 class TensorLeaves(Leaves):
@@ -52,6 +53,16 @@ class TensorLeaves(Leaves):
     def differentiating(self) -> AbstractContextManager[Any]:
         return torch.enable_grad()  # type: ignore[no-any-return]
 
+    def showable(self, value: Any) -> Any:
+        if _depends_on_data(value):
+            return Display(Shown(self.unwrapped(value), "number"), "?")
+        if not _is_dense(value):
+            return value
+        contents = self._fakes.array_of(value).read()
+        visible = f"traced {describe(contents.dtype, contents.shape)}"
+        contents = convert(contents, FLOAT32) if is_bfloat16(contents.dtype) else contents
+        return Display(Shown(contents, "tensor"), visible)
+
     def is_undecided(self, value: Any) -> bool:
         if type(value) in SYMBOLIC:
             is_known = type(value) is torch.SymBool and any(
@@ -62,6 +73,9 @@ class TensorLeaves(Leaves):
             return False
         array = self._fakes.array_of(value)
         return bool(element_count(array.shape) == 1) and known_value(array.read()) is None
+
+    def is_array_or_number(self, value: Any) -> bool:
+        return _is_dense(value) or type(value) in SYMBOLIC
 
     def is_made_in(self, leaf: Any, block: Builder) -> bool:
         return (

@@ -38,7 +38,7 @@ _PLAIN = (type(None), bool, int, float)
 
 
 class Shown(NamedTuple):
-    """A traced value, and what it is to Python: an "array", a "scalar" or a "number"."""
+    """A traced value, and what it is to Python: an "array", "scalar", "number" or "tensor"."""
 
     tensor: Tensor
     form: str
@@ -53,9 +53,24 @@ class Field(NamedTuple):
     options: dict[str, Any] | None = None
 
 
+class Display:
+    """Is formatted in place of a value whose own methods know nothing of such texts."""
+
+    def __init__(self, shown: Shown, visible: str) -> None:
+        self.shown = shown
+        self._visible = visible
+
+    def __repr__(self) -> str:
+        return marked(self._visible, self.shown, "r")
+
+    def __format__(self, specification: str) -> str:
+        return marked(self._visible, self.shown, "", specification)
+
+
 # How to see the contents of each class of traced value. A front end adds its own.
 VIEWERS: dict[type, Callable[[Any], Shown]] = {
-    RuntimeNumber: lambda number: Shown(number.as_tensor(), "number")
+    RuntimeNumber: lambda number: Shown(number.as_tensor(), "number"),
+    Display: lambda display: display.shown,
 }
 
 
@@ -144,6 +159,9 @@ class _Message:
         yield _escaped(text[end:])
 
     def _add(self, value: Shown) -> int:
+        if value.form == "tensor":
+            self.details.setdefault("tensors", []).append(len(self.values))
+            value = value._replace(form="array")
         self.values.append(value)
         return len(self.values) - 1
 

@@ -303,7 +303,10 @@ def advances(x):
 
 
 def writes_to_twins(x):
-    first, _ = loop(lambda pair: (pair[0] + 1,) * 2, (x, x))
+    def twice(pair):
+        return ((pair[0] + 1)[::-1],) * 2
+
+    first, _ = loop(twice, (x, x))
     first[0] = 0
 
 
@@ -340,7 +343,7 @@ REFUSALS = [
     (sets_global, r"cannot change TABLE.*TABLE = x"),
     (appends, r"outer list.*log.append"),
     (advances, r"outer iterator.*next"),
-    (writes_to_twins, r"gives it twice.*first\[0\] = 0"),
+    (writes_to_twins, r"a view of it leaves.*first\[0\] = 0"),
     (swallows, "index 99"),
     (nests_deeply, "more than 32 deep"),
 ]

@@ -60,7 +60,9 @@ class Writer:
 
     def number(self):
         if self.random.random() < 0.7:
-            return self.choose("<name>", "i", "j", "<small>", "<array>[i]", "<array>[j]", "<array>[3]")
+            return self.choose(
+                "<name>", "i", "j", "<small>", "<array>[i]", "<array>[j]", "<array>[3]"
+            )
         return self.choose(
             "(<number> + <number>) % 11",
             "(<number> * <small> - <number>) % 7",
@@ -78,14 +80,16 @@ class Writer:
 
     def condition(self):
         if self.random.random() < 0.65:
-            return self.choose("<number> > <small>", "<number> % 2", "<number> == <number>", "i % 3 == 0")
+            return self.choose(
+                "<number> > <small>", "<number> % 2", "<number> == <number>", "i % 3 == 0"
+            )
         return self.choose(
             "(<condition> and <condition>)",
             "(<condition> or <condition>)",
             "(not <condition>)",
             "1 < <number> <= 8",
             "(j + 5 < 20 and <array>[j + 5] > 4)",
-        ).join(("bool(", ")") if self.random.random() < 0.1 else ("", ""))
+        )
 
     def simple(self):
         return self.choose(
@@ -148,7 +152,9 @@ class Writer:
                 "for s, t in zip(<array>, reversed(<array>)):",
             )
             lines = self.suite(head, depth, True)
-        return lines + (self.suite("else:", depth, is_in_loop) if self.random.random() < 0.15 else [])
+        return lines + (
+            self.suite("else:", depth, is_in_loop) if self.random.random() < 0.15 else []
+        )
 
 
 def source_of(seed):

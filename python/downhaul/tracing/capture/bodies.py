@@ -186,3 +186,6 @@ def check_library_call(scope: Scope, function: Any, args: tuple[Any, ...]) -> No
         check_iteration(scope, argument)
     if args and function and function.__name__ in CHANGING:
         check_change(scope, args[0])
+        is_captured = scope.outside is not None and type(args[0]) is not args[0].__class__
+        if is_captured and function.__name__.startswith(("heap", "insort")):
+            raise refusal(scope, "change an outer list")

@@ -88,6 +88,11 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
         args = tuple(map(as_number, args))
         if not kwargs and all(map(scope.is_host_number, args)):
             return scope.compute(function, *args)
+    elif printing.makes_text(function):
+        args, kwargs = (
+            map(printing.showable, args),
+            {k: printing.showable(x) for k, x in kwargs.items()},
+        )
     elif package in ("heapq", "json"):
         args = map(plain, args)
     elif package in libraries.OUTPUT_MODULES:

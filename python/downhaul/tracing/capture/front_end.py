@@ -44,11 +44,18 @@ class Leaves(ABC):
     def differentiating(self) -> AbstractContextManager[Any]:
         """Entered round a function whose derivative is taken."""
 
+    @abstractmethod
+    def showable(self, value: Any) -> Any:
+        """A `messages.Display` of a traced value. Any other is itself."""
+
     # The rest serves Python's branches and loops.
 
     @abstractmethod
     def is_undecided(self, value: Any) -> bool:
         """Whether it is one number, which only the compiled code knows."""
+
+    @abstractmethod
+    def is_array_or_number(self, value: Any) -> bool: ...
 
     @abstractmethod
     def is_made_in(self, leaf: Any, block: Block) -> bool: ...

@@ -85,9 +85,8 @@ def match_class(subject: Any, kind: type, keywords: tuple[str, ...], count: int)
 
 def are_identical(left: Any, right: Any) -> Any:
     scope = current_scope()
-    for constant, other in ((left, right), (right, left)):
-        if type(constant) is bool and is_traced(other):
-            return scope.flow.is_bool(other, constant)
+    if left is not right and (decided := scope.flow.identity(left, right)) is not None:
+        return decided
     first, second = scope.source_of(left), scope.source_of(right)
     if left is right or first is None or second is None:
         return left is right

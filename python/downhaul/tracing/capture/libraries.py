@@ -25,8 +25,9 @@ _TORCH_REWRITTEN = tuple(
 _REWRITTEN = {"copy", "dataclasses"}
 
 # What these do shows nowhere in a result. It happens once, when the function is traced.
-OUTPUT_MODULES = {"logging", "pprint", "traceback", "warnings"}
-_IGNORED = OUTPUT_MODULES | {"_frozen_importlib", "importlib", "linecache", "pdb", "bdb"}
+# In a test module, an `assert` calls `_pytest` for its message.
+OUTPUT_MODULES = {"logging", "pprint", "pytest", "traceback", "warnings"}
+_IGNORED = OUTPUT_MODULES | {"_frozen_importlib", "_pytest", "importlib", "linecache", "pdb", "bdb"}
 
 # Their results depend on their arguments alone.
 _PURE = {
@@ -54,7 +55,7 @@ def is_library(module: object) -> bool:
 
 @cache
 def _is_library_package(package: str) -> bool:
-    if package in _ARRAY_PACKAGES or package.startswith("namedtuple_"):
+    if package in _ARRAY_PACKAGES or package == "_pytest" or package.startswith("namedtuple_"):
         return True
     if package in _REWRITTEN or package not in sys.stdlib_module_names:
         return False

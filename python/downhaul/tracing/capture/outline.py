@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -33,6 +34,8 @@ class Block:
     instructions: list[Instruction] = field(default_factory=list)
     # The depth of the stack before each instruction. Empty if only an exception leads here.
     depths: list[int] = field(default_factory=list)
+    # The places on the stack where a `for` has put its iterator, and the header of each.
+    iterators: dict[int, int] = field(default_factory=dict)
     # Where its last instruction jumps to, and where it falls through to.
     target: int | None = None
     following: int | None = None
@@ -139,6 +142,15 @@ class Outline:
         instructions = (each for block in self.blocks for each in block.instructions)
         return frozenset(each.argument for each in instructions if each.name in _CHECKED_LOADS)
 
+    @cached_property
+    def reads_locals(self) -> bool:
+        return any(
+            load.argument in ((True, "locals"), (True, "vars")) and following.name == "CALL"
+            for block in self.blocks
+            for load, following in itertools.pairwise(block.instructions)
+            if load.name == "LOAD_GLOBAL"
+        )
+
     def _edges(self, number: int) -> list[int]:
         return [*self.blocks[number].successors, *self.blocks[number].handlers]
 
@@ -152,7 +164,7 @@ class Outline:
             elif isinstance(item, TryBegin | TryEnd):
                 handler = item.target if isinstance(item, TryBegin) else None
             elif isinstance(item, Instr):
-                if not is_open:
+                if not is_open or item.name == "FOR_ITER":
                     self.blocks.append(Block(len(self.blocks)))
                 line = item.lineno if type(item.lineno) is int else None
                 self.blocks[-1].items.append(item)
@@ -172,19 +184,21 @@ class Outline:
                 block.following = block.number + 1
 
     def _measure(self) -> None:
-        pending = [(0, 0)]
+        pending: list[tuple[int, int, dict[int, int]]] = [(0, 0, {})]
         while pending:
-            number, depth = pending.pop()
+            number, depth, iterators = pending.pop()
             block = self.blocks[number]
             if block.depths:
                 continue
+            block.iterators = iterators | {depth - 1: number} if block.iterates else iterators
             for each in block.items:
                 block.depths.append(depth)
                 depth += each.stack_effect(jump=False)
-            if block.following is not None:
-                pending.append((block.following, depth))
-            if block.target is not None:
-                pending.append((block.target, depth - 2 * block.iterates))
+            for successor in block.successors:
+                left = depth - 2 * (block.iterates and successor == block.target)
+                lowest = min(*block.depths, left)
+                remaining = {k: header for k, header in block.iterators.items() if k < lowest}
+                pending.append((successor, left, remaining))
 
     def _find_loops(self) -> list[int]:
         """Gives the blocks in reverse postorder."""

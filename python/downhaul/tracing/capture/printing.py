@@ -10,7 +10,7 @@ from typing import Any
 from downhaul.errors import UnsupportedError
 from downhaul.tracing import messages
 from downhaul.tracing.capture.numbers import as_number, is_number
-from downhaul.tracing.capture.scope import Scope
+from downhaul.tracing.capture.scope import Scope, current_scope
 from downhaul.tracing.messages import has_values
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.symbolic import depends_on_data
@@ -38,7 +38,7 @@ def print_values(
         return (" " if sep is None else sep).join(texts) + ("\n" if end is None else end)
 
     now, later = [], []
-    for value in args:
+    for value in map(showable, args):
         # Shown once, a number is not worth a new trace for each value.
         number = value if depends_on_data(value) else as_number(value)
         now.append(messages.unescaped(str(number.source.value if is_number(number) else number)))
@@ -83,6 +83,20 @@ def _is_in_control_flow() -> bool:
     return builder.parent is not None
 
 
+def showable(value: Any) -> Any:
+    """The value, or a stand-in if it is one of a library's that cannot give such a text itself."""
+    if (own := current_scope().front_end.leaves) is None:
+        return value
+    if type(value) in (tuple, list):
+        return type(value)(own.showable(each) for each in value)
+    return own.showable(value)
+
+
+def makes_text(function: Any) -> bool:
+    is_method = type(function) is BuiltinMethodType and function.__qualname__ == "str.format"
+    return is_method or function is str or function is repr or function is format
+
+
 def _marked(value: Any, conversion: str, specification: str = "") -> str:
     return messages.marked("?", messages.shown(value), conversion, specification)
 
@@ -96,6 +110,7 @@ def _is_data(value: Any) -> bool:
 
 def formatted(value: Any, specification: str, conversion: str) -> str:
     """A field of an f-string."""
+    value = showable(value)
     text = messages.unescaped(_CONVERSIONS[conversion](value)) if conversion else value
     if not specification or not has_values(text):
         return format(text, specification)
@@ -120,6 +135,7 @@ def left_of_percent(value: Any) -> Any:
 
 
 def _percent(template: str, operand: Any) -> str:
+    operand = showable(operand)
     items = operand if isinstance(operand, tuple) else (operand,)
     values = operand.values() if isinstance(operand, dict) else items
     if not any(_is_data(value) or has_values(value) for value in values):

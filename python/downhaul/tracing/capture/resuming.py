@@ -58,7 +58,6 @@ class Routine:
         self.filename, self.name, self.line = code.co_filename, code.co_name, code.co_firstlineno
         self.cells = code.co_cellvars
         self.variables = tuple(dict.fromkeys(code.co_varnames + code.co_cellvars))
-        self.reads_locals = not {"locals", "vars"}.isdisjoint(code.co_names)
         self._parameters = parameters_of(code)
         self._free = code.co_freevars
         self._stack_size = code.co_stacksize + len(self.variables) + len(self._free)
@@ -70,6 +69,11 @@ class Routine:
     def catches(self) -> bool:
         """Whether it is the user's, and has an `except`."""
         return is_user_file(self.filename) and bool(self.outline.catching_lines)
+
+    def catches_in(self, header: int) -> bool:
+        """Whether an `except` of this function would see an error in one of its loops."""
+        lines = (self.outline.blocks[each].line for each in self.outline.loops[header])
+        return not self.outline.catching_lines.isdisjoint(lines)
 
     def usual(self) -> CodeType:
         items = self._items(is_resumable=False)

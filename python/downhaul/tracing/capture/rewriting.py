@@ -97,8 +97,9 @@ def _replacement(opcode: str, argument: Any) -> Instructions:
         case "BINARY_OP" if argument == BinaryOp.REMAINDER:
             left = apply(printing.left_of_percent, 1)
             return [("SWAP", 2), *left, ("SWAP", 2), (opcode, argument)]
-        case "FORMAT_VALUE" if argument & _HAS_SPECIFICATION:
-            return apply(printing.formatted, 2, ("", "s", "r", "a")[argument & 3])
+        case "FORMAT_VALUE":
+            specification = [] if argument & _HAS_SPECIFICATION else [("LOAD_CONST", "")]
+            return specification + apply(printing.formatted, 2, ("", "s", "r", "a")[argument & 3])
         case "STORE_SUBSCR":
             return [*[("COPY", 3)] * 3, *apply(hooks.check_item_store, 3), DISCARD, (opcode,)]
         case "STORE_SLICE" | "DELETE_SUBSCR":

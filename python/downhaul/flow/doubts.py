@@ -1,0 +1,80 @@
+"""Whether a loop that can be kept would do just what the unrolled one does."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from mlir import ir
+
+from downhaul.flow import values
+from downhaul.numpy import carries, exact_numbers, folding
+from downhaul.numpy.array import TracedArray
+from downhaul.numpy.operands import number_type
+from downhaul.tracing.builder import Builder
+from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.trace import current_trace
+
+_ELEMENT = re.compile(r"(?:bf|f|u?i)\d+(?=>)")
+# Ints that add each other up pass 64 bits within this many trips, if they do so at all.
+_FEW_TRIPS = 200
+
+
+class Carried(NamedTuple):
+    """A value before the loop, and at the start and the end of a trip."""
+
+    name: str
+    initial: Any
+    passed: Any
+    given: Any
+
+
+def about(body: Builder, carried: Sequence[Carried], trips: int, is_guarded: bool) -> Iterator[str]:
+    """Those that no single operation has raised. `is_guarded` says that a `try` is round it."""
+    for each in carried:
+        if exact_numbers.grows_fast(each.passed, each.given):
+            yield f"{each.name} may pass 64 bits"
+    if values.foreign() and _may_overflow(body, carried, trips):
+        yield "an int in it may pass 64 bits"
+    if is_guarded and any(op.name in ("dh.check", "dh.raise") for op in _ops(body.block)):
+        yield "a `try` would not see its errors"
+    if current_trace().windows.keep_lengths:
+        yield "a slice in it may be clipped"
+
+
+def _may_overflow(body: Builder, carried: Sequence[Carried], trips: int) -> bool:
+    """For a library whose own numbers `exact_numbers` cannot follow."""
+    count = sum(number_type(each.passed) is int for each in carried)
+    growing = ("dh.pow", "dh.mul") if count else ("dh.pow",)
+    return (count > 1 and trips <= _FEW_TRIPS) or any(
+        op.name in growing and str(op.result.type) == "tensor<i64>" for op in _ops(body.block)
+    )
+
+
+def differs_at_first(body: Builder, carried: Carried) -> bool:
+    """Whether the first trip would notice that it gets the type of the later ones."""
+    _, initial, passed, given = carried
+    if type(passed) is TracedArray and type(given) is TracedArray and passed.ndim > 1:
+        first, second = carries.type_of(passed), carries.type_of(given)
+        return bool(first and second and first.order != second.order)
+    if not number_type(initial) or number_type(passed):
+        return False
+    # Beside another dtype of its kind, a Python number would have given way.
+    types = {str(x.type) for op in _ops(body.block) for x in (*op.operands, *op.results)}
+    elements = set(_ELEMENT.findall(" ".join(types))) - {"i1"}
+    return sum(("i" in each) == (passed.dtype.kind in "iu") for each in elements) > 1
+
+
+def is_on_numbers(body: Builder, carried: Sequence[Carried]) -> bool:
+    """Whether Python could run the loop by itself."""
+    known = current_scope().number_tensors()
+    return all(value in known for value in body.captures) and all(
+        number_type(x.initial) and folding.depth(x.initial) is not None and number_type(x.given)
+        for x in carried
+    )
+
+
+def _ops(block: ir.Block) -> Iterator[ir.Operation]:
+    for op in (each.operation for each in block.operations):
+        yield op
+        for region in op.regions:
+            yield from _ops(region.blocks[0])
