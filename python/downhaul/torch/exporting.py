@@ -23,6 +23,8 @@ from downhaul.tracing.tensor import Tensor
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _TRUTH_TEST = torch.SymBool.__bool__.__code__
+# Where PyTorch itself refuses a size of 1, for which a variance would be NaN.
+_SIZE_CHECKS = ("_verify_batch_size", "_verify_spatial_size")
 # How many frames PyTorch may put between a truth test and its answer.
 _FRAMES_TO_TEST = 5
 
@@ -67,7 +69,7 @@ class TorchLibrary(Library):
         evaluate = symbols.environment.evaluate_sym_node
 
         def guarding(node: Any, *args: Any, **kwargs: Any) -> Any:
-            if node.pytype is bool and _is_asked_outside_torch():
+            if node.pytype is bool and _answer_shows():
                 symbols.guard(node.expr)
             return evaluate(node, *args, **kwargs)
 
@@ -90,12 +92,13 @@ class TorchLibrary(Library):
         return self._leaves.of_array(held.value)
 
 
-def _is_asked_outside_torch() -> bool:
+def _answer_shows() -> bool:
     frame = sys._getframe(1)
     for _ in range(_FRAMES_TO_TEST):
         if frame.f_back is None:
             break
         if frame.f_code is _TRUTH_TEST:
-            return not frame.f_back.f_code.co_filename.startswith(_TORCH_FOLDER)
+            asker = frame.f_back.f_code
+            return asker.co_name in _SIZE_CHECKS or not asker.co_filename.startswith(_TORCH_FOLDER)
         frame = frame.f_back
     return False

@@ -147,6 +147,21 @@ def test_code_that_tells_a_size_of_one_from_others(f):
         assert_close(program(x), f(x))
 
 
+@pytest.mark.parametrize(
+    ("norm", "served", "refused"),
+    [
+        (nn.BatchNorm1d(3), (1, 3, 2), (1, 3, 1)),
+        (nn.InstanceNorm1d(3, track_running_stats=True), (1, 3, 2), (2, 3, 1)),
+    ],
+)
+def test_statistics_of_one_value_are_refused_as_in_eager(norm, served, refused):
+    program, x = dh.export(norm, (torch.ones(2, 3, 4),), dynamic=True), torch.randn(served)
+    assert_close(program(x), norm(x).detach())
+    for each in (program, norm):
+        with pytest.raises(ValueError):
+            each(torch.ones(refused))
+
+
 def test_a_convolution_does_not_constrain_the_batch():
     model = nn.Conv2d(2, 2, 1)
     program, x = dh.export(model, (torch.ones(1, 2, 4, 4),), dynamic=True), torch.randn(17, 2, 3, 5)
