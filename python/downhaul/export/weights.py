@@ -1,6 +1,6 @@
 """Stores each piece of the weights' memory once, and makes the weights again as views of it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -151,16 +151,16 @@ def unpack(weights: tuple[Weight, ...], archive: Archive) -> dict[str, NDArray]:
         _check(weight, entries)
     for key in entries.keys() - {weight.tensor for weight in weights}:
         raise FormatError(f"no weight uses the tensor {quoted(key)}")
-    return dict(_views(weights, entries, archive.map(tensors.MEMBER)[start:]))
-
-
-def _views(
-    weights: Iterable[Weight], entries: Mapping[str, Entry], data: memoryview
-) -> Iterator[tuple[str, NDArray]]:
-    memory = np.frombuffer(data, np.uint8)
-    for name, dtype, shape, tensor, offset, strides in weights:
-        begin = entries[tensor].data_offsets[0] + offset
-        yield name, np.ndarray(shape, constants.dtype_of(dtype), memory, begin, strides)
+    memory = np.frombuffer(archive.map(tensors.MEMBER), np.uint8)[start:]
+    blocks = {key: memory[slice(*entry.data_offsets)] for key, entry in entries.items()}
+    for weight in weights:
+        # Only in safetensors that another tool has written.
+        if blocks[weight.tensor].ctypes.data % constants.dtype_of(weight.dtype).alignment:
+            blocks[weight.tensor] = blocks[weight.tensor].copy()
+    return {
+        name: np.ndarray(shape, constants.dtype_of(dtype), blocks[tensor], offset, strides)
+        for name, dtype, shape, tensor, offset, strides in weights
+    }
 
 
 def _check(weight: Weight, entries: Mapping[str, Entry]) -> None:

@@ -150,6 +150,15 @@ def test_the_library_reads_the_weights_and_may_replace_them(path):
     assert_array_equal(dh.load(pack(path, members)).weights["w"], -ramp(3, 2))
 
 
+def test_safetensors_without_padding(path):
+    saved_again({"w": ramp(2)}, path)
+    header = b'{"w":{"dtype":"F64","shape":[2],"data_offsets":[0,16]}}'
+    data = len(header).to_bytes(8, "little") + header + ramp(2).tobytes()
+    loaded = dh.load(pack(path, members_of(path) | {WEIGHTS: data})).weights["w"]
+    assert len(header) % 8 and loaded.flags.aligned
+    assert_array_equal(loaded, ramp(2))
+
+
 def test_weights_are_aligned(path):
     loaded = saved_again({f"{size}": np.ones(size, np.uint8) for size in (3, 64, 10, 192, 8)}, path)
     assert all(x.ctypes.data % np.gcd(x.size, 64) == 0 for x in loaded.values())
