@@ -12,7 +12,7 @@
 // CHECK-LABEL: llvm.func {{.*}}@elementwise(
 // CHECK: masked{{.?}}load{{.*}}vector<[[LANES]]xf32>
 // CHECK: math.exp {{.*}} : vector<[[LANES]]xf32>
-// CHECK: masked{{.?}}store{{.*}}vector<[[LANES]]xf32>
+// CHECK: llvm.store {{.*}}vector<[[LANES]]xf32>
 dhk.kernel @elementwise shared 1 {
 ^bb0(%x: !B, %y: !B, %n: index):
   dhk.loop [%n] reduced 0 {
@@ -63,10 +63,10 @@ dhk.kernel @scatter shared 0 {
 
 // One generated function serves products of all sizes.
 // CHECK-LABEL: llvm.func @products(
-// CHECK-COUNT-2: llvm.mlir.addressof @dh.matmul.f32
+// CHECK-COUNT-2: llvm.call @dhMultiply
 // CHECK: llvm.func {{.*}}@dh.matmul.f32(
 // CHECK: .fma {{.*}} : vector<[[LANES]]xf32>
-// CHECK-NOT: llvm.func {{.*}}@dh.matmul
+// CHECK-NOT: llvm.func {{.*}}@dh.matmul.f32(
 func.func @products() {
   %a = dhk.argument 0 : !B
   %c = dhk.argument 1 : !B

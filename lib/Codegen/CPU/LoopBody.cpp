@@ -1,6 +1,9 @@
 #include "LoopBody.h"
 #include "../Common/Accumulators.h"
 #include "../Common/Strides.h"
+#include "Vectorizing.h"
+
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -13,23 +16,20 @@ static bool isStreamed(dhk::LoadOp load) {
 }
 
 LoopBody::LoopBody(VectorEmitter &emitter, const Bindings &bindings, LoopPlan plan)
-    : position(plan.rank()), emitter(emitter), bindings(bindings), plan(plan) {
+    : position(plan.rank()), streamOffsets(plan.streams), emitter(emitter), bindings(bindings),
+      plan(plan) {
   if (plan.axis)
     varying = findVaryingOps(plan.loop, *plan.axis);
+  if (plan.foldedAxis)
+    llvm::set_union(varying, findVaryingOps(plan.loop, *plan.foldedAxis));
   for (int64_t number = 0; number < plan.streams; ++number)
     for (auto store : plan.loop.getOps<dhk::StoreOp>())
       if (store.getCombiner())
         reductions.push_back(store);
 }
 
-void LoopBody::enterStream(int64_t number) {
-  stream = number;
-  if (plan.streams > 1)
-    position[bindings.shared - 1] = streamRows[number];
-}
-
 template <typename Op>
-std::pair<Int, Int> LoopBody::locate(Op op, Int rowStride) {
+LoopBody::Place<Int> LoopBody::locate(Op op, Int rowStride, int64_t ahead) {
   SmallVector<Int> layout = bindings.resolve(op.getStaticLayout(), op.getLayout());
   MutableArrayRef<Int> strides = MutableArrayRef(layout).drop_front();
   if (!rowStride.is(0))
@@ -37,41 +37,52 @@ std::pair<Int, Int> LoopBody::locate(Op op, Int rowStride) {
   Int element = 0;
   for (auto [coordinate, stride] : llvm::zip_equal(position, strides))
     element = element + coordinate * stride;
-  return {element + layout.front(), plan.axis ? strides[*plan.axis] : 0};
+  if (plan.streams > 1)
+    element = element + streamOffsets[stream] * strides[plan.streamAxis];
+  if (ahead != 0)
+    element = element + strides[bindings.shared - 1] * ahead;
+  return {element + layout.front(), plan.axis ? strides[*plan.axis] : 0,
+          plan.foldedAxis ? strides[*plan.foldedAxis] : 0};
 }
 
 template <typename Op>
-std::pair<Value, Int> LoopBody::address(Op op) {
+LoopBody::Place<Value> LoopBody::address(Op op, int64_t ahead) {
   const Bindings::Buffer &buffer = bindings.buffers.at(op.getBuffer());
-  auto [element, stride] = locate(op, buffer.rowStride);
+  auto [element, stride, foldStride] = locate(op, buffer.rowStride, ahead);
   if (Value indirect = op.getIndirect(); indirect && !varying.contains(indirect.getDefiningOp()))
     element = element + Int(emitter, scalarOf(indirect));
-  return {emitter.advance(buffer.pointer, dhk::elementTypeOf(op.getBuffer()), element), stride};
+  return {emitter.advance(buffer.pointer, dhk::elementTypeOf(op.getBuffer()), element), stride,
+          foldStride};
 }
 
-std::pair<Value, Int> LoopBody::targetOf(size_t reduction) {
-  enterStream(reduction * plan.streams / reductions.size());
+LoopBody::Place<Value> LoopBody::targetOf(size_t reduction) {
+  stream = static_cast<int64_t>(reduction * plan.streams / reductions.size());
   return address(reductions[reduction]);
 }
 
 void LoopBody::buildUniform() {
   for (int64_t number = 0; number < plan.streams; ++number) {
-    enterStream(number);
+    stream = number;
     buildStreamUniform();
   }
 }
 
 void LoopBody::buildStreamUniform() {
   for (Operation &op : *plan.loop.getBody()) {
-    if (varying.contains(&op))
-      continue;
-    if (auto store = dyn_cast<dhk::StoreOp>(op)) {
+    auto load = dyn_cast<dhk::LoadOp>(op);
+    if (varying.contains(&op)) {
+      if (load && plan.foldedAxis && strideOf(&op, *plan.axis) == 0) {
+        Place<Value> place = address(load);
+        scalarOf(load) =
+            emitter.loadFolded(place.element, load.getType(), 0, 1, place.foldStride, plan.fold);
+      }
+    } else if (auto store = dyn_cast<dhk::StoreOp>(op)) {
       if (!store.getCombiner())
-        emitter.store(address(store).first, scalarOf(store.getValue()));
-    } else if (auto load = dyn_cast<dhk::LoadOp>(op)) {
-      scalarOf(load) = emitter.load(address(load).first, load.getType());
+        emitter.store(address(store).element, scalarOf(store.getValue()));
+    } else if (load) {
+      scalarOf(load) = emitter.load(address(load).element, load.getType());
     } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
-      scalarOf(index) = emitter.narrowTo(index.getType(), emitter.valueOf(locate(index).first));
+      scalarOf(index) = emitter.narrowTo(index.getType(), emitter.valueOf(locate(index).element));
     } else {
       Values operands;
       for (Value operand : op.getOperands())
@@ -81,68 +92,98 @@ void LoopBody::buildStreamUniform() {
   }
 }
 
-Value LoopBody::vectorOf(Value scalar, int64_t lanes) {
+Value LoopBody::vectorOf(Value scalar, const Lanes &lanes) {
   Value &vector = vectors[scalar];
   if (!vector)
-    vector = emitter.splat(scalarOf(scalar), lanes);
+    vector = emitter.splat(scalarOf(scalar), lanes.count * plan.fold);
   return vector;
 }
 
 Value LoopBody::accumulate(dhk::StoreOp reduction, Value accumulator, const Lanes &lanes) {
   Value combined = dh::accumulate(emitter, reduction, accumulator,
-                                  [&](Value scalar) { return vectorOf(scalar, lanes.count); });
+                                  [&](Value scalar) { return vectorOf(scalar, lanes); });
   return lanes.mask ? emitter.create<arith::SelectOp>(lanes.mask, combined, accumulator) : combined;
 }
 
-/// If `store` writes every other element along `axis`, the store that writes those between. Null
-/// unless nothing else in the loop touches the buffer.
-static dhk::StoreOp findTwin(dhk::StoreOp store, unsigned axis) {
-  ArrayRef<int64_t> own = store.getStaticLayout();
-  if (own[axis + 1] != 2)
-    return {};
-  dhk::StoreOp twin;
-  for (Operation *user : store.getBuffer().getUsers()) {
-    if (user == store || user->getBlock() != store->getBlock())
-      continue;
-    if (twin || !isa<dhk::StoreOp>(user))
-      return {};
-    twin = cast<dhk::StoreOp>(user);
+Value LoopBody::loadVector(dhk::LoadOp load, const Lanes &lanes) {
+  if (plan.foldedAxis && strideOf(load, *plan.axis) == 0)
+    return emitter.pickFolded(scalarOf(load), lanes.count, plan.fold,
+                              [](int64_t, int64_t inner) { return inner; });
+  Type type = load.getType();
+  bool isShared = plan.transposes() && isTransposed(load, plan);
+  if (isShared && stream != 0)
+    return transposed.at(load)[stream];
+
+  auto [pointer, stride, foldStride] = address(load);
+  if (isShared) {
+    transposed[load] = emitter.loadTransposed(pointer, type, stride, lanes.count, plan.streams);
+    return transposed.at(load).front();
   }
-  auto isPlain = [](dhk::StoreOp op) {
-    return !op.getCombiner() && !op.getIndirect() &&
-           !ShapedType::isDynamic(op.getStaticLayout().front());
-  };
-  if (!twin || !isPlain(store) || !isPlain(twin))
-    return {};
-  ArrayRef<int64_t> other = twin.getStaticLayout();
-  bool isBeside = std::abs(own.front() - other.front()) == 1 &&
-                  own.drop_front() == other.drop_front() &&
-                  llvm::equal(store.getLayout(), twin.getLayout());
-  return isBeside ? twin : dhk::StoreOp();
+  if (Value indirect = load.getIndirect(); indirect && varying.contains(indirect.getDefiningOp())) {
+    Value offsets =
+        emitter.create<arith::AddIOp>(vectors.at(indirect), emitter.steps(stride, lanes.count));
+    return emitter.gather(pointer, type, offsets, lanes);
+  }
+  if (plan.foldedAxis)
+    return emitter.loadFolded(pointer, type, stride, lanes.count, foldStride, plan.fold);
+  if (plan.prefetchBytes != 0 && stride.is(1) && !lanes.mask && isStreamed(load))
+    emitter.prefetch(emitter.advance(pointer, emitter.getI8Type(), plan.prefetchBytes),
+                     lanes.count * dhk::bytesOf(type));
+  return emitter.load(pointer, type, stride, lanes);
+}
+
+Value LoopBody::indexVector(dhk::IndexOp index, const Lanes &lanes) {
+  auto [first, stride, foldStride] = locate(index);
+  Value steps = emitter.steps(stride, lanes.count);
+  if (plan.foldedAxis) {
+    Value outer = emitter.pickFolded(steps, lanes.count, plan.fold,
+                                     [](int64_t outer, int64_t) { return outer; });
+    Value inner = emitter.pickFolded(emitter.steps(foldStride, plan.fold), lanes.count, plan.fold,
+                                     [](int64_t, int64_t inner) { return inner; });
+    steps = emitter.create<arith::AddIOp>(outer, inner);
+  }
+  Type type = index.getType();
+  Value start =
+      emitter.splat(emitter.narrowTo(type, emitter.valueOf(first)), lanes.count * plan.fold);
+  return emitter.create<arith::AddIOp>(start, emitter.narrowTo(type, steps));
 }
 
 void LoopBody::storeVector(dhk::StoreOp store, const Lanes &lanes) {
-  dhk::StoreOp twin = lanes.mask ? dhk::StoreOp() : findTwin(store, *plan.axis);
-  if (!twin) {
-    auto [pointer, stride] = address(store);
-    return emitter.store(pointer, vectorOf(store.getValue(), lanes.count), stride, lanes);
+  if (plan.foldedAxis)
+    return emitter.store(address(store).element, vectorOf(store.getValue(), lanes), 1,
+                         emitter.allLanes(lanes.count * plan.fold));
+  SmallVector<dhk::StoreOp> together = findInterleavedStores(store, *plan.axis);
+  if (lanes.mask || together.empty()) {
+    Place<Value> place = address(store);
+    return emitter.store(place.element, vectorOf(store.getValue(), lanes), place.stride, lanes);
   }
-  // The later of the two writes both, interleaved.
-  if (store->isBeforeInBlock(twin))
+  // The last of them writes all.
+  if (llvm::any_of(together, [&](Operation *other) { return store->isBeforeInBlock(other); }))
     return;
-  if (twin.getStaticLayout().front() < store.getStaticLayout().front())
-    std::swap(store, twin);
-  Value even = vectorOf(store.getValue(), lanes.count);
-  Value both = emitter.interleave(even, vectorOf(twin.getValue(), lanes.count));
-  emitter.store(address(store).first, both, 1, emitter.allLanes(2 * lanes.count));
+  Values layers;
+  for (dhk::StoreOp each : together)
+    layers.push_back(vectorOf(each.getValue(), lanes));
+  Value all = emitter.interleave(layers);
+  emitter.store(address(together.front()).element, all, 1,
+                emitter.allLanes(lanes.count * static_cast<int64_t>(together.size())));
+}
+
+void LoopBody::prefetchForOthers(const Lanes &lanes) {
+  for (const std::pair<Operation *, int64_t> &each : plan.prefetched)
+    TypeSwitch<Operation *>(each.first).Case<dhk::LoadOp, dhk::StoreOp>([&](auto access) {
+      emitter.prefetch(address(access, each.second).element,
+                       lanes.count * dhk::bytesOf(dhk::elementTypeOf(access.getBuffer())));
+    });
 }
 
 Values LoopBody::buildVarying(const Lanes &lanes, ValueRange accumulators) {
   Values combined;
   for (int64_t number = 0; number < plan.streams; ++number) {
-    enterStream(number);
+    stream = number;
     buildStreamVarying(lanes, accumulators, combined);
   }
+  if (!lanes.mask)
+    prefetchForOthers(lanes);
   return combined;
 }
 
@@ -152,40 +193,24 @@ void LoopBody::buildStreamVarying(const Lanes &lanes, ValueRange accumulators, V
     if (!varying.contains(&op))
       continue;
     if (auto store = dyn_cast<dhk::StoreOp>(op)) {
-      if (store.getCombiner()) {
+      if (store.getCombiner())
         combined.push_back(accumulate(store, accumulators[combined.size()], lanes));
-        continue;
-      }
-      storeVector(store, lanes);
+      else
+        storeVector(store, lanes);
       continue;
     }
 
     Value vector;
     if (auto load = dyn_cast<dhk::LoadOp>(op)) {
-      auto [pointer, stride] = address(load);
-      Value indirect = load.getIndirect();
-      if (indirect && varying.contains(indirect.getDefiningOp())) {
-        Value offsets =
-            emitter.create<arith::AddIOp>(vectors.at(indirect), emitter.steps(stride, lanes.count));
-        vector = emitter.gather(pointer, load.getType(), offsets, lanes);
-      } else {
-        vector = emitter.load(pointer, load.getType(), stride, lanes);
-        if (plan.prefetchBytes != 0 && stride.is(1) && !lanes.mask && isStreamed(load))
-          emitter.prefetch(emitter.advance(pointer, emitter.getI8Type(), plan.prefetchBytes),
-                           lanes.count * dhk::bytesOf(load.getType()));
-      }
+      vector = loadVector(load, lanes);
     } else if (auto index = dyn_cast<dhk::IndexOp>(op)) {
-      auto [first, stride] = locate(index);
-      Type type = index.getType();
-      Value start = emitter.splat(emitter.narrowTo(type, emitter.valueOf(first)), lanes.count);
-      vector = emitter.create<arith::AddIOp>(
-          start, emitter.narrowTo(type, emitter.steps(stride, lanes.count)));
+      vector = indexVector(index, lanes);
     } else {
       Values operands;
       for (Value operand : op.getOperands())
-        operands.push_back(vectorOf(operand, lanes.count));
-      vector =
-          emitter.rebuild(op, operands, VectorType::get(lanes.count, op.getResult(0).getType()));
+        operands.push_back(vectorOf(operand, lanes));
+      Type type = VectorType::get(lanes.count * plan.fold, op.getResult(0).getType());
+      vector = emitter.rebuild(op, operands, type);
     }
     vectors[op.getResult(0)] = vector;
   }

@@ -25,8 +25,8 @@ public:
 
   /// The position on each axis, which the schedule sets.
   SmallVector<Int> position;
-  /// Where the plan has several streams, each one's position on the last shared axis.
-  SmallVector<Int> streamRows;
+  /// How far each stream is from that position, on the plan's stream axis.
+  SmallVector<Int> streamOffsets;
   /// The stores that combine, in the order of the accumulators: stream by stream.
   SmallVector<dhk::StoreOp> reductions;
 
@@ -34,22 +34,32 @@ public:
   void buildUniform();
   Value &scalarOf(Value value) { return scalars[{stream, value}]; }
   /// Builds the rest, and returns the accumulators with this position's values combined in.
+  /// Where the plan folds an axis, each of `lanes` stands for the whole of that.
   Values buildVarying(const Lanes &lanes, ValueRange accumulators);
 
-  /// Where a reduction's result for the current position goes, and its stride on the vector axis.
-  std::pair<Value, Int> targetOf(size_t reduction);
+  /// An element, and the distances to the next on the vector axis and on the folded one.
+  template <typename Element>
+  struct Place {
+    Element element;
+    Int stride, foldStride;
+  };
+
+  /// Where a reduction's result for the current position goes.
+  Place<Value> targetOf(size_t reduction);
 
 private:
-  void enterStream(int64_t number);
   void buildStreamUniform();
   void buildStreamVarying(const Lanes &lanes, ValueRange accumulators, Values &combined);
-  /// The element at the current position, and the distance to the next lane's.
+  /// At the current position, or `ahead` rows after it.
   template <typename Op>
-  std::pair<Int, Int> locate(Op op, Int rowStride = 0);
+  Place<Int> locate(Op op, Int rowStride = 0, int64_t ahead = 0);
   template <typename Op>
-  std::pair<Value, Int> address(Op op);
-  Value vectorOf(Value scalar, int64_t lanes);
+  Place<Value> address(Op op, int64_t ahead = 0);
+  Value vectorOf(Value scalar, const Lanes &lanes);
+  Value loadVector(dhk::LoadOp load, const Lanes &lanes);
+  Value indexVector(dhk::IndexOp index, const Lanes &lanes);
   void storeVector(dhk::StoreOp store, const Lanes &lanes);
+  void prefetchForOthers(const Lanes &lanes);
   Value accumulate(dhk::StoreOp reduction, Value accumulator, const Lanes &lanes);
 
   VectorEmitter &emitter;
@@ -57,8 +67,11 @@ private:
   LoopPlan plan;
   DenseSet<Operation *> varying;
   int64_t stream = 0;
+  /// For a load that moves only along the folded axis, this is a vector of all that it reads.
   DenseMap<std::pair<int64_t, Value>, Value> scalars;
   DenseMap<Value, Value> vectors;
+  /// What the first stream has loaded for each of them.
+  DenseMap<Value, Values> transposed;
 };
 
 } // namespace mlir::dh::cpu

@@ -1,11 +1,10 @@
+// Decides in what order a kernel's loops walk memory, and what a task is.
+
 #include "Plan.h"
 #include "../Common/Strides.h"
-#include "VectorEmitter.h"
+#include "Vectorizing.h"
 
 #include "downhaul/Codegen/CPU/Objects.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -13,168 +12,166 @@ using namespace mlir::dh::cpu;
 
 namespace {
 
-/// Stands for a size that is not known.
-constexpr int64_t kDynamicGuess = 1000;
 /// The elements that one loop handles before the next takes them from the nearest cache.
 constexpr int64_t kBlockElements = 2048;
-/// Below this many positions, unrolling costs more time to compile than it will ever save.
-constexpr int64_t kFewPositions = 2048;
 /// From this many positions on, a loop's data is unlikely to be in a core's own caches.
 constexpr int64_t kStreamedPositions = 1 << 17;
 constexpr int64_t kPrefetchBytes = 2048;
+/// The elements of a row that can be fetched whole, beside those in use.
+constexpr int64_t kLongestFetchedRow = 16384;
 /// One core reads memory fastest from about this many places at once.
 constexpr int64_t kStreams = 4;
+/// The rough cycles for each register under which a loop waits for memory, not arithmetic.
+constexpr double kLightBody = 10;
+/// How many rows in the cache a reduction down columns reads for each update of its results.
+constexpr int64_t kRowsAtOnce = 8;
 
-int64_t estimate(int64_t size) { return ShapedType::isDynamic(size) ? kDynamicGuess : size; }
+double positionsOf(LoopPlan plan) { return countOf(plan.loop.getStaticSizes()); }
 
-double countOf(ArrayRef<int64_t> sizes) {
-  double count = 1;
-  for (int64_t size : sizes)
-    count *= static_cast<double>(estimate(size));
-  return count;
+int64_t countAccumulators(LoopPlan plan) {
+  return llvm::count_if(plan.loop.getOps<dhk::StoreOp>(),
+                        [](dhk::StoreOp store) { return store.getCombiner().has_value(); });
 }
 
-/// Rough cycles for one instance of a scalar op on a whole register.
-double arithmeticCost(Operation *op, int64_t lanes) {
-  if (isa<arith::ConstantOp>(op))
-    return 0;
-  if (isa<arith::DivFOp, math::SqrtOp>(op))
-    return 4;
-  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemFOp, dhk::GcdOp>(op))
-    return 10.0 * static_cast<double>(lanes);
-  bool isSimple = isa<math::FmaOp, math::AbsFOp, math::AbsIOp, math::CopySignOp, math::FloorOp,
-                      math::CeilOp, math::TruncOp, math::RoundEvenOp>(op);
-  return isa<math::MathDialect>(op->getDialect()) && !isSimple ? 10 : 0.4;
+bool reducesAcrossVectors(LoopPlan plan) {
+  return plan.axis && plan.loop.getReduced() != 0 && *plan.axis < plan.firstReduced();
 }
 
-/// Rough cycles along the longest chain of dependent ops in one step.
-double latencyOf(dhk::LoopOp loop, const DenseSet<Operation *> &varying) {
-  DenseMap<Value, double> ready;
-  double longest = 0;
-  for (Operation &op : *loop.getBody()) {
-    if (!varying.contains(&op) || op.getNumResults() == 0)
-      continue;
-    double start = 0;
-    for (Value operand : op.getOperands())
-      start = std::max(start, ready.lookup(operand));
-    ready[op.getResult(0)] = start + 1 + 4 * arithmeticCost(&op, 1);
-    longest = std::max(longest, ready[op.getResult(0)]);
+/// The accesses that reach new memory at each position, outside scratch. Those of one buffer
+/// count as one if they are within a few elements of each other.
+SmallVector<Operation *> findStreamedAccesses(LoopPlan plan) {
+  SmallVector<Operation *> accesses;
+  DenseSet<std::pair<Value, int64_t>> places;
+  auto add = [&](auto access) {
+    int64_t offset = access.getStaticLayout().front();
+    int64_t place = ShapedType::isDynamic(offset) ? places.size() : (offset + kTile / 2) / kTile;
+    if (isa<BlockArgument>(access.getBuffer()) && !access.getIndirect() &&
+        !llvm::is_contained(access.getStaticLayout().drop_front(), 0) &&
+        places.insert({access.getBuffer(), place}).second)
+      accesses.push_back(access);
+  };
+  llvm::for_each(plan.loop.getOps<dhk::LoadOp>(), add);
+  llvm::for_each(plan.loop.getOps<dhk::StoreOp>(), add);
+  return accesses;
+}
+
+void planRowsOfColumnReduction(LoopPlan &plan) {
+  plan.rowsTogether = kRowsAtOnce;
+  if (positionsOf(plan) < kStreamedPositions)
+    return;
+  auto arrays = static_cast<int64_t>(findStreamedAccesses(plan).size());
+  int64_t columns = estimate(plan.loop.getStaticSizes()[*plan.axis]);
+  plan.rowsApart = arrays <= 2 ? kStreams : kStreams / 2;
+  // Short rows make one stream, and several results for each term repay more rows.
+  if (columns > kRowsAtOnce * plan.lanes)
+    plan.rowsTogether = countAccumulators(plan) > arrays ? kRowsAtOnce / kStreams : 1;
+}
+
+/// Has a light loop take distant rows side by side. A reduction's rows then also share the loads
+/// that they have in common, and hide each other's latency.
+void planStreams(LoopPlan &plan, unsigned shared, const Machine &machine) {
+  int64_t accumulators = countAccumulators(plan);
+  auto arrays = static_cast<int64_t>(findStreamedAccesses(plan).size());
+  int64_t registers = plan.foldedAxis ? plan.fold / (plan.fold & -plan.fold) : 1;
+  double cost = plan.cost * static_cast<double>(plan.lanes * plan.fold);
+  if (!plan.axis || plan.crossAxis || reducesAcrossVectors(plan) || arrays == 0 ||
+      cost > kLightBody || plan.loop.getStaticSizes()[shared - 1] == 0 ||
+      estimate(plan.loop.getStaticSizes()[shared - 1]) < 2 * kStreams)
+    return;
+
+  int64_t streams = arrays <= 2 ? kStreams : arrays <= 4 ? kStreams / 2 : 1;
+  if (accumulators != 0) {
+    // Rows that are left over are done twice, which only results that are not read allow.
+    bool onlyReduces = llvm::all_of(plan.loop.getOps<dhk::StoreOp>(),
+                                    [](dhk::StoreOp store) { return store.getCombiner(); });
+    int64_t row = estimate(plan.loop.getStaticSizes()[*plan.axis]) * plan.fold;
+    if (!onlyReduces || plan.firstReduced() != shared + (plan.foldedAxis ? 1 : 0) ||
+        positionsOf(plan) < kStreamedPositions / 4 || row < 4 * machine.vectorBytes / 8 ||
+        (plan.foldedAxis && plan.lanes == 1))
+      return;
+    int64_t room = (machine.vectorRegisters - accumulators - 2) / (accumulators * registers);
+    streams = std::min(streams, room);
+    while (streams > 1 && plan.unroll > 1 && plan.unroll * streams > std::min(room, 2 * kStreams))
+      plan.unroll /= 2;
+  } else if (positionsOf(plan) < 4 * kStreamedPositions || plan.foldedAxis) {
+    return;
+  } else if (streams > 1) {
+    plan.unroll = std::min<int64_t>(plan.unroll, 2);
   }
-  return longest;
-}
-
-/// The widest type sets the lanes. Integers that only compute addresses and masks do not count.
-int64_t lanesOf(dhk::LoopOp loop, const Machine &machine) {
-  int64_t floatBytes = 0;
-  int64_t anyBytes = 4;
-  for (Operation &op : *loop.getBody()) {
-    Type type = isa<dhk::StoreOp>(op) ? op.getOperand(0).getType() : op.getResult(0).getType();
-    int64_t &widest = isa<FloatType>(type) ? floatBytes : anyBytes;
-    widest = std::max(widest, dhk::bytesOf(type));
+  if (streams > 1) {
+    plan.streams = streams;
+    plan.streamAxis = shared - 1;
   }
-  return machine.vectorBytes / (floatBytes != 0 ? floatBytes : anyBytes);
 }
 
-std::optional<LoopPlan> planAlong(dhk::LoopOp loop, unsigned axis, const Machine &machine) {
-  LoopPlan plan{loop, axis, lanesOf(loop, machine)};
-  int64_t length = estimate(loop.getStaticSizes()[axis]);
-  plan.lanes = std::clamp<int64_t>(llvm::PowerOf2Ceil(length), 2, plan.lanes);
-  auto lanes = static_cast<double>(plan.lanes);
-  bool isReduced = axis >= plan.firstReduced();
-
-  DenseSet<Operation *> varying = findVaryingOps(loop, axis);
-  double perVector = 0;
-  double perRow = 2;
-  double perTail = 4;
-  bool isScattered = false;
-  int64_t accumulators = 0;
-  for (Operation &op : *loop.getBody()) {
-    auto store = dyn_cast<dhk::StoreOp>(op);
-    auto load = dyn_cast<dhk::LoadOp>(op);
-    // A running result is sequential along its own axis, and not worth gathering across others.
-    if (store && store.isRunning() && (isReduced || strideOf(&op, axis) != 1))
-      return std::nullopt;
-    if (store && store.getCombiner()) {
-      ++accumulators;
-      perVector += 0.5;
-      perRow += isReduced ? 10 : 0;
+/// Where loops pass rows on, only the first reads new memory and only the last writes it. The
+/// costliest fetches for them all, so that memory and arithmetic overlap.
+bool planFetchingAhead(KernelPlan &kernel, unsigned shared) {
+  LoopPlan &costliest = *llvm::max_element(kernel.loops, [](LoopPlan &a, LoopPlan &b) {
+    return a.cost * positionsOf(a) < b.cost * positionsOf(b);
+  });
+  dhk::LoopOp loop = costliest.loop;
+  if (costliest.rank() != shared + 1 || costliest.axis != shared ||
+      positionsOf(costliest) < kStreamedPositions ||
+      estimate(loop.getStaticSizes().back()) > kLongestFetchedRow)
+    return false;
+  DenseSet<Value> buffers;
+  for (LoopPlan &other : kernel.loops) {
+    if (other.loop.getStaticSizes() != loop.getStaticSizes() ||
+        !llvm::equal(other.loop.getSizes(), loop.getSizes()))
       continue;
+    for (Operation *access : findStreamedAccesses(other)) {
+      Value buffer = access->getOperand(isa<dhk::StoreOp>(access) ? 1 : 0);
+      if (strideOf(access, shared) == 1 && buffers.insert(buffer).second)
+        costliest.prefetched.emplace_back(access, &other > &costliest ? 0 : kernel.block);
     }
-    Value indirect = store ? store.getIndirect() : load ? load.getIndirect() : Value();
-    bool isGathered = indirect && varying.contains(indirect.getDefiningOp());
-    if (store && (isGathered || strideOf(&op, axis) == 0))
-      return std::nullopt;
-    if (!varying.contains(&op)) {
-      perRow += arithmeticCost(&op, 1);
-    } else if (!store && !load) {
-      perVector += arithmeticCost(&op, plan.lanes);
-    } else if (int64_t stride = *strideOf(&op, axis); stride == 1 && !isGathered) {
-      perVector += 1;
-      perTail += store ? 10 : 0;
-    } else {
-      bool isShuffled = load && !isGathered && !ShapedType::isDynamic(stride) &&
-                        std::abs(stride) <= kLongestShuffledStride;
-      perVector +=
-          isShuffled ? 1 + static_cast<double>(std::abs(stride)) : (load ? 1.5 : 2) * lanes;
-      perTail += lanes;
-      isScattered = true;
-    }
   }
-
-  auto vectors = static_cast<double>(llvm::divideCeil(length, plan.lanes));
-  plan.cost = (vectors * perVector + perRow + (length % plan.lanes != 0 ? perTail : 0)) /
-              static_cast<double>(std::max<int64_t>(length, 1));
-  if (!isScattered && countOf(loop.getStaticSizes()) >= kFewPositions) {
-    plan.unroll = perVector > 60 ? 1 : perVector > 24 || accumulators > 2 ? 2 : 4;
-    // The processor cannot see past a long body to overlap its steps, so that is done here.
-    if (perVector > 24 && latencyOf(loop, varying) > 2 * perVector)
-      plan.unroll = 4;
-  }
-
-  while (plan.unroll > 1 && plan.unroll * plan.lanes > length)
-    plan.unroll /= 2;
-  return plan;
+  return true;
 }
 
-std::optional<unsigned> findCrossAxis(LoopPlan plan, unsigned firstAxis) {
-  ArrayRef<int64_t> sizes = plan.loop.getStaticSizes();
-  if (plan.loop.getReduced() != 0 || plan.loop.getOrdered() || countOf(sizes) < kFewPositions)
-    return std::nullopt;
-  for (Operation &op : *plan.loop.getBody()) {
-    int64_t stride = isa<dhk::LoadOp, dhk::StoreOp>(op) ? *strideOf(&op, *plan.axis) : 0;
-    if (!ShapedType::isDynamic(stride) && std::abs(stride) < kTile)
+/// Sets how many rows make a task and a block. Returns whether loops pass long rows on.
+bool planTasks(KernelPlan &plan, unsigned shared) {
+  SmallVector<double> rows{1, 1};
+  int64_t columnAccumulators = 0;
+  for (LoopPlan &loop : plan.loops) {
+    // Only the accumulators of a reduction across rows need stay in the cache.
+    int64_t streamed = loop.axis == shared - 1 ? loop.loop.getReduced() : 0;
+    columnAccumulators += streamed != 0 ? countAccumulators(loop) : 0;
+    rows.push_back(countOf(loop.loop.getStaticSizes().drop_front(shared).drop_back(streamed)));
+  }
+  llvm::sort(rows, std::greater());
+  auto rowsThatFit = [](double row) {
+    return static_cast<int64_t>(std::max(1.0, kBlockElements / std::max(row, 1.0)));
+  };
+
+  // A loop of one number for each row is too cheap to set the granule for loops of long rows.
+  int64_t fitting = rowsThatFit(rows[0]);
+  int64_t size = estimate(plan.loops.front().loop.getStaticSizes()[shared - 1]);
+  for (LoopPlan &loop : plan.loops) {
+    if (loop.transposes() && loop.crossAxis == shared - 1 && size >= 4 * kTile)
+      plan.granule = std::max(plan.granule, kTile);
+    if (loop.axis != shared - 1)
       continue;
-    for (unsigned axis = firstAxis; axis < sizes.size(); ++axis)
-      if (strideOf(&op, axis) == 1)
-        return axis;
+    while (loop.unroll > 1 && loop.unroll * loop.lanes > fitting)
+      loop.unroll /= 2;
+    if (loop.rank() > shared || loop.lanes <= fitting)
+      plan.granule = std::max(plan.granule, loop.lanes * loop.unroll);
   }
-  return std::nullopt;
-}
 
-/// Whether a loop does little but read long rows from memory, to one number each.
-bool isBoundByReading(LoopPlan plan, unsigned shared) {
-  auto stores = plan.loop.getOps<dhk::StoreOp>();
-  return plan.prefetchBytes != 0 && plan.unroll == 4 && plan.firstReduced() == shared &&
-         plan.cost * static_cast<double>(plan.lanes) < 5 && llvm::hasSingleElement(stores) &&
-         (*stores.begin()).getCombiner();
-}
-
-LoopPlan planLoop(dhk::LoopOp loop, unsigned shared, const Machine &machine) {
-  std::optional<LoopPlan> best;
-  // Of the shared axes, a task has more than one position only on the last.
-  unsigned firstAxis = shared == 0 ? 0 : shared - 1;
-  for (unsigned axis = firstAxis; axis < loop.getStaticSizes().size(); ++axis)
-    if (std::optional<LoopPlan> plan = planAlong(loop, axis, machine))
-      if (!best || plan->cost <= best->cost)
-        best = plan;
-  if (!best)
-    return {loop, std::nullopt};
-  best->crossAxis = findCrossAxis(*best, firstAxis);
-  // A reduction across vectors already reads several rows at once, which the hardware follows.
-  if (countOf(loop.getStaticSizes()) >= kStreamedPositions &&
-      (loop.getReduced() == 0 || best->axis >= best->firstReduced()))
-    best->prefetchBytes = kPrefetchBytes;
-  return *best;
+  // One loop of long rows has nothing to pass on but its scratch.
+  double passedOn = rows[1];
+  for (auto scratch : plan.kernel.getOps<dhk::ScratchOp>())
+    passedOn = std::max(passedOn, countOf(scratch.getStaticCount()));
+  if (columnAccumulators != 0) {
+    int64_t most = std::max<int64_t>(fitting * (columnAccumulators > 2 ? 1 : 2), plan.granule);
+    int64_t blocks = llvm::divideCeil(std::max(size, most), most);
+    plan.block = llvm::alignTo(blocks == 1 ? most : llvm::divideCeil(size, blocks), plan.granule);
+    // Fewer columns would be read in shorter runs.
+    plan.grain = llvm::divideCeil(std::clamp<int64_t>(size, 1, plan.block), plan.granule);
+  } else if (plan.loops.size() > 1 || !plan.kernel.getOps<dhk::ScratchOp>().empty()) {
+    plan.block = llvm::alignTo(rowsThatFit(passedOn), plan.granule);
+  }
+  return plan.loops.size() > 1 && (passedOn == rows[0] || passedOn > kStreams);
 }
 
 } // namespace
@@ -187,39 +184,30 @@ Machine Machine::host() {
 KernelPlan dh::cpu::planKernel(dhk::KernelOp kernel, const Machine &machine) {
   KernelPlan plan{kernel, {}};
   unsigned shared = kernel.getShared();
-  for (auto loop : kernel.getOps<dhk::LoopOp>())
-    plan.loops.push_back(planLoop(loop, shared, machine));
-  if (shared == 0)
+  for (auto loop : kernel.getOps<dhk::LoopOp>()) {
+    plan.loops.push_back(vectorize(loop, shared, machine));
+    if (reducesAcrossVectors(plan.loops.back()))
+      planRowsOfColumnReduction(plan.loops.back());
+  }
+  if (kernel.getEpilogue())
+    return plan;
+  bool passesRowsOn = shared != 0 && planTasks(plan, shared);
+  // A chain starts and stops a kernel at any row, and has its rows in the cache.
+  if (kernel.getChained()) {
+    plan.granule = 1;
+    return plan;
+  }
+  if (passesRowsOn && planFetchingAhead(plan, shared))
     return plan;
 
-  if (plan.loops.size() == 1 && isBoundByReading(plan.loops.front(), shared)) {
-    plan.loops.front().streams = kStreams;
-    plan.loops.front().unroll = 2;
-    plan.loops.front().prefetchBytes = 0;
-  }
-
-  double widestRow = 1;
-  bool sumsColumns = false;
   for (LoopPlan &loop : plan.loops) {
-    bool runsAcrossRows = loop.axis == shared - 1;
-    // Only the accumulators of a reduction across rows need stay in the cache.
-    int64_t streamed = runsAcrossRows ? loop.loop.getReduced() : 0;
-    sumsColumns |= streamed != 0;
-    widestRow = std::max(
-        widestRow, countOf(loop.loop.getStaticSizes().drop_front(shared).drop_back(streamed)));
+    if (shared != 0 && !passesRowsOn)
+      planStreams(loop, shared, machine);
+    if (loop.streams > 1 && !loop.transposes())
+      plan.grain = std::max<int64_t>(plan.grain, llvm::divideCeil(2 * kStreams, plan.granule));
+    // The hardware follows several streams well enough.
+    else if (positionsOf(loop) >= kStreamedPositions && !reducesAcrossVectors(loop))
+      loop.prefetchBytes = kPrefetchBytes;
   }
-
-  // A loop of one number for each row is too cheap to set the granule for loops of long rows.
-  auto fitting = static_cast<int64_t>(std::max(1.0, kBlockElements / widestRow));
-  for (LoopPlan &loop : plan.loops) {
-    if (loop.axis != shared - 1)
-      continue;
-    while (loop.unroll > 1 && loop.unroll * loop.lanes > fitting)
-      loop.unroll /= 2;
-    if (loop.rank() > shared || loop.lanes <= fitting)
-      plan.granule = std::max(plan.granule, loop.lanes * loop.unroll);
-  }
-  if (plan.loops.size() > 1 || sumsColumns || !kernel.getOps<dhk::ScratchOp>().empty())
-    plan.block = llvm::alignTo(fitting, plan.granule);
   return plan;
 }

@@ -9,6 +9,8 @@ namespace mlir::dh::cpu {
 
 using arith::CmpIPredicate;
 
+static int64_t lanesOf(Value vector) { return cast<VectorType>(vector.getType()).getDimSize(0); }
+
 Lanes VectorEmitter::firstLanes(int64_t count, Int active) {
   if (active.getStatic() >= count)
     return allLanes(count);
@@ -44,17 +46,96 @@ Value VectorEmitter::pickLanes(Value vector, int64_t first, int64_t count, int64
   return create<vector::ShuffleOp>(vector, vector, picked);
 }
 
-Value VectorEmitter::interleave(Value even, Value odd) {
-  int64_t count = cast<VectorType>(even.getType()).getDimSize(0);
+Value VectorEmitter::resize(Value vector, int64_t count) {
+  SmallVector<int32_t> picked;
+  for (int32_t lane = 0; lane < count; ++lane)
+    picked.push_back(lane < lanesOf(vector) ? lane : -1);
+  return create<LLVM::ShuffleVectorOp>(vector, vector, picked);
+}
+
+Value VectorEmitter::pickFolded(Value vector, int64_t count, int64_t fold,
+                                function_ref<int64_t(int64_t, int64_t)> pick) {
   SmallVector<int64_t> picked;
-  for (int64_t lane = 0; lane < count; ++lane)
-    picked.append({lane, count + lane});
-  return create<vector::ShuffleOp>(even, odd, picked);
+  for (int64_t lane = 0; lane < count * fold; ++lane)
+    picked.push_back(pick(lane / fold, lane % fold));
+  return create<vector::ShuffleOp>(vector, vector, picked);
+}
+
+Value VectorEmitter::concatenate(ValueRange vectors) {
+  if (vectors.size() == 1)
+    return vectors.front();
+  SmallVector<int64_t> all = llvm::to_vector(llvm::seq<int64_t>(2 * lanesOf(vectors.front())));
+  Values pairs;
+  for (size_t first = 0; first < vectors.size(); first += 2)
+    pairs.push_back(create<vector::ShuffleOp>(
+        vectors[first], vectors[std::min(first + 1, vectors.size() - 1)], all));
+  return concatenate(pairs);
+}
+
+Value VectorEmitter::interleave(ValueRange vectors) {
+  int64_t count = lanesOf(vectors.front());
+  return pickFolded(concatenate(vectors), count, static_cast<int64_t>(vectors.size()),
+                    [&](int64_t lane, int64_t vector) { return vector * count + lane; });
+}
+
+Value VectorEmitter::loadRun(Value pointer, Type element, Int first, int64_t length) {
+  return create<LLVM::LoadOp>(VectorType::get(length, storageType(element)),
+                              advance(pointer, element, first), dhk::bytesOf(element));
+}
+
+Value VectorEmitter::loadFolded(Value pointer, Type element, Int stride, int64_t count,
+                                Int foldStride, int64_t fold) {
+  std::optional<int64_t> step = count == 1 ? 0 : stride.getStatic();
+  std::optional<int64_t> foldStep = foldStride.getStatic();
+  if (foldStep == 1 && (step == fold || count == 1))
+    return fromStorage(loadRun(pointer, element, 0, count * fold), element);
+  if (step && foldStep && isOneRun(*step, *foldStep, fold)) {
+    int64_t reach = (fold - 1) * *foldStep;
+    int64_t lowest = std::min<int64_t>(reach, 0);
+    Value run = loadRun(pointer, element, lowest, (count - 1) * *step + std::abs(reach) + 1);
+    auto pick = [&](int64_t outer, int64_t inner) {
+      return outer * *step + inner * *foldStep - lowest;
+    };
+    return fromStorage(pickFolded(run, count, fold, pick), element);
+  }
+  Values layers;
+  for (int64_t inner = 0; inner < fold; ++inner)
+    layers.push_back(foldStep == 0 && inner != 0
+                         ? layers.front()
+                         : load(advance(pointer, element, foldStride * inner), element, stride,
+                                allLanes(count)));
+  return interleave(layers);
+}
+
+Values VectorEmitter::loadTransposed(Value pointer, Type element, Int stride, int64_t count,
+                                     int64_t run) {
+  // Side by side in these vectors lie squares of `run` by `run` elements.
+  Values vectors;
+  for (int64_t first = 0; first < run; ++first) {
+    Values runs;
+    for (int64_t lane = first; lane < count; lane += run)
+      runs.push_back(loadRun(pointer, element, stride * lane, run));
+    vectors.push_back(concatenate(runs));
+  }
+  // Perfect shuffles transpose them all.
+  for (int64_t done = 1; done < run; done *= 2) {
+    Values shuffled;
+    for (int64_t row = 0; row < run; ++row) {
+      SmallVector<int64_t> picked;
+      for (int64_t lane = 0; lane < count; ++lane)
+        picked.push_back(lane % 2 * count + lane / run * run + (row % 2 * run + lane % run) / 2);
+      shuffled.push_back(
+          create<vector::ShuffleOp>(vectors[row / 2], vectors[(row + run) / 2], picked));
+    }
+    vectors = shuffled;
+  }
+  for (Value &vector : vectors)
+    vector = fromStorage(vector, element);
+  return vectors;
 }
 
 Value VectorEmitter::addresses(Value pointer, Type element, Value offsets) {
-  Type type =
-      LLVM::getFixedVectorType(pointerType(), cast<VectorType>(offsets.getType()).getDimSize(0));
+  Type type = LLVM::getFixedVectorType(pointerType(), lanesOf(offsets));
   return create<LLVM::GEPOp>(type, storageType(element), pointer, ValueRange{offsets});
 }
 
@@ -63,10 +144,6 @@ Value VectorEmitter::load(Value pointer, Type element, Int stride, const Lanes &
   auto type = VectorType::get(count, storageType(element));
   unsigned alignment = dhk::bytesOf(element);
   auto zeros = [&]() -> Value { return create<arith::ConstantOp>(getZeroAttr(type)); };
-  auto loadRun = [&](Int first, int64_t length) -> Value {
-    return create<LLVM::LoadOp>(VectorType::get(length, type.getElementType()),
-                                advance(pointer, element, first), alignment);
-  };
 
   if (lanes.mask && !stride.is(1))
     return gather(pointer, element, steps(stride, count), lanes);
@@ -74,11 +151,11 @@ Value VectorEmitter::load(Value pointer, Type element, Int stride, const Lanes &
   if (lanes.mask) {
     stored = create<LLVM::MaskedLoadOp>(type, pointer, lanes.mask, zeros(), alignment);
   } else if (stride.is(1)) {
-    stored = loadRun(0, count);
+    stored = loadRun(pointer, element, 0, count);
   } else if (auto step = stride.getStatic(); step && std::abs(*step) <= kLongestShuffledStride) {
     int64_t reach = (count - 1) * *step;
     int64_t lowest = std::min<int64_t>(reach, 0);
-    stored = pickLanes(loadRun(lowest, std::abs(reach) + 1), -lowest, count, *step);
+    stored = pickLanes(loadRun(pointer, element, lowest, std::abs(reach) + 1), -lowest, count, *step);
   } else {
     stored = zeros();
     for (int64_t lane = 0; lane < count; ++lane) {
@@ -90,12 +167,38 @@ Value VectorEmitter::load(Value pointer, Type element, Int stride, const Lanes &
   return fromStorage(stored, element);
 }
 
+void VectorEmitter::storeInPieces(Value pointer, Value stored, Int active) {
+  Type element = getElementTypeOrSelf(stored);
+  for (int64_t half = lanesOf(stored) / 2; half > 0; half /= 2) {
+    Value low = pickLanes(stored, 0, half);
+    Value high = pickLanes(stored, half, half);
+    auto storeLow = [&] { create<LLVM::StoreOp>(low, pointer, dhk::bytesOf(element)); };
+    Int taken = active / half % 2 * half;
+    if (!taken.getStatic()) {
+      Value isTaken = compare(CmpIPredicate::ne, taken, 0);
+      when(isTaken, storeLow);
+      stored = create<arith::SelectOp>(isTaken, high, low);
+    } else if (taken.is(0)) {
+      stored = low;
+    } else {
+      storeLow();
+      stored = high;
+    }
+    pointer = advance(pointer, element, taken);
+  }
+}
+
 void VectorEmitter::store(Value pointer, Value vector, Int stride, const Lanes &lanes) {
   Type element = getElementTypeOrSelf(vector);
   unsigned alignment = dhk::bytesOf(element);
   Value stored = toStorage(vector);
   auto storeWhole = [&] { create<LLVM::StoreOp>(stored, pointer, alignment); };
-  auto storeMasked = [&] { create<LLVM::MaskedStoreOp>(stored, pointer, lanes.mask, alignment); };
+  auto storeMasked = [&] {
+    if (lanes.storesInPieces)
+      storeInPieces(pointer, stored, lanes.active);
+    else
+      create<LLVM::MaskedStoreOp>(stored, pointer, lanes.mask, alignment);
+  };
 
   if (stride.is(1) && !lanes.mask)
     return storeWhole();
