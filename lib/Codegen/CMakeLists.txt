@@ -1,24 +1,35 @@
 target_sources(DownhaulCompiler PRIVATE
   Common/Accumulators.cpp
+  Common/Chaining.cpp
+  Common/Bounds.cpp
   Common/Conversions.cpp
   Common/Emitter.cpp
   Common/EntryBuilder.cpp
+  Common/EntryControl.cpp
   Common/Expr.cpp
+  Common/Forwarding.cpp
   Common/Fuse.cpp
   Common/Grouping.cpp
   Common/HostBuilder.cpp
+  Common/HostLoops.cpp
+  Common/Independence.cpp
   Common/KernelOps.cpp
   Common/Layout.cpp
+  Common/LoopFunctions.cpp
   Common/LowerControl.cpp
   Common/LowerElements.cpp
   Common/LowerInParts.cpp
+  Common/LowerMatmul.cpp
   Common/LowerReductions.cpp
+  Common/LowerReports.cpp
   Common/LowerUpdates.cpp
   Common/Lowering.cpp
   Common/Outlining.cpp
   Common/MachineCode.cpp
   Common/PlanMemory.cpp
+  Common/ScalarCode.cpp
   Common/ScalarFunctions.cpp
+  Common/ScalarIntegers.cpp
   Common/SizeExpr.cpp
   Common/Stage.cpp
   Common/Storing.cpp
@@ -32,6 +43,7 @@ target_sources(DownhaulCompiler PRIVATE
   CPU/Schedule.cpp
   CPU/ToLLVM.cpp
   CPU/VectorEmitter.cpp
+  CPU/Vectorizing.cpp
   NVVM/Device.cpp
   NVVM/Host.cpp
   NVVM/Kernel.cpp

@@ -117,7 +117,8 @@ def test_slices_of_many_sizes_share_kernels():
 
 def test_a_long_chain_is_cut_without_repeating_work():
     def orbit(x, y):
-        for _ in range(100):
+        # A loop over a list is unrolled.
+        for _ in [None] * 100:
             radius = np.sqrt(x * x + y * y)
             x, y = (x - y) / radius, (x + y) / radius
         return [x]

@@ -2,6 +2,7 @@
 // threads, and so neither does the result.
 
 #include "Lowering.h"
+#include "ScalarCode.h"
 #include "ScalarFunctions.h"
 
 using namespace mlir;
@@ -93,8 +94,8 @@ std::optional<LazyTensor> Lowering::reduceInParts(const LazyTensor &input, unsig
 
   Parts parts;
   if (machine == Target::Cpu) {
-    // In a loop, a length may be bounded by the loop's count.
-    if (host.bounds.isAtMost(productOf(input.shape), kLongReduction - 1))
+    // A length that changes in a loop is that of a row, and seldom long.
+    if (scalars && scalars->varies(length))
       return std::nullopt;
     Sizes looped = shape;
     if (sideBySide)

@@ -18,11 +18,21 @@ constexpr int64_t kThinProduct = 4;
 constexpr int64_t kSmallMatrix = 512;
 constexpr int64_t kLongSum = 256;
 
-void Lowering::addReduction(const LazyTensor &target, const LazyTensor &input, Combiner combiner) {
+void Lowering::addReduction(const LazyTensor &target, const LazyTensor &input, Combiner combiner,
+                            std::optional<unsigned> sideBySide) {
   Layout layout = target.expr->layout;
   layout.strides.resize(input.shape.size());
   unsigned reduced = input.shape.size() - target.shape.size();
-  addLoop({host.getLoc(), input.shape, {{layout, input.expr, nullptr, combiner}}, reduced});
+  if (!sideBySide)
+    return addLoop(
+        {host.getLoc(), input.shape, {{layout, input.expr, nullptr, combiner}}, reduced});
+  Loop loop{host.getLoc(), input.shape, {}, reduced};
+  loop.shape[*sideBySide] = 1;
+  for (int64_t position = 0; position < input.shape[*sideBySide].estimate(); ++position) {
+    View line = View::narrow(input.shape, *sideBySide, position, 1);
+    loop.stores.push_back({line.apply(layout), pool.view(input.expr, line), nullptr, combiner});
+  }
+  addLoop(std::move(loop));
 }
 
 LazyTensor Lowering::reduce(LazyTensor input, unsigned count, Combiner combiner,
@@ -52,6 +62,15 @@ LazyTensor Lowering::reduce(LazyTensor input, unsigned count, Combiner combiner,
       total = total ? pool.apply(functionOf(combiner), type, {total, term}) : term;
     }
     return {shape, total, input.repeats && total->isDirectLoad()};
+  }
+
+  // A vector holds twice as many 32-bit counters.
+  if (combiner == Combiner::add && type.isSignlessInteger(64) && length.isStatic() &&
+      length.estimate() <= INT32_MAX && input.expr->function == ConvertOp::getOperationName() &&
+      input.expr->operands.front()->type.isInteger(1)) {
+    input.expr = pool.apply(input.expr->function, host.getI32Type(), input.expr->operands);
+    LazyTensor total = reduce(input, count, combiner, keepsInnermost);
+    return {shape, pool.apply(ConvertOp::getOperationName(), type, total.expr)};
   }
 
   if (std::optional<LazyTensor> result = reduceInParts(input, count, combiner, keepsInnermost))
@@ -93,82 +112,52 @@ LazyTensor Lowering::lowerCumulative(CumulativeOp op) {
   return result;
 }
 
-LazyTensor Lowering::lowerArgsort(ArgsortOp op) {
-  LazyTensor input = tensors.at(op.getInput());
-  return orderOf(copy({input.shape, pool.apply(kSortKey, host.getI64Type(), input.expr)}));
+/// How many places at the start and at the end of a value's last axis nothing reads. It looks only
+/// a few ops ahead.
+static std::pair<int64_t, int64_t> countUnreadEnds(Value value, int depth = 4) {
+  auto type = cast<ShapedType>(value.getType());
+  int64_t length = type.getShape().back();
+  if (ShapedType::isDynamic(length) || depth == 0)
+    return {0, 0};
+  int64_t first = length, last = length;
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    std::pair<int64_t, int64_t> unread{0, 0};
+    if (auto slice = dyn_cast<SliceOp>(user)) {
+      int64_t start = slice.getStaticStarts().back(), size = slice.getStaticSizes().back();
+      int64_t step = slice.getSteps().back();
+      if (start >= 0 && size == length && std::abs(step) == 1) {
+        unread = countUnreadEnds(slice, depth - 1);
+        if (step < 0)
+          std::swap(unread.first, unread.second);
+      } else if (start >= 0 && size > 0) {
+        int64_t end = start + (size - 1) * step;
+        unread = {std::min(start, end), length - 1 - std::max(start, end)};
+      }
+    } else if (user->hasTrait<Pointwise>() || (isa<GatherOp>(user) && use.getOperandNumber() > 0)) {
+      // A gather clamps whatever the other places hold.
+      if (cast<ShapedType>(user->getResult(0).getType()).getShape() == type.getShape())
+        unread = countUnreadEnds(user->getResult(0), depth - 1);
+    }
+    first = std::min(first, unread.first);
+    last = std::min(last, unread.second);
+  }
+  return {std::max<int64_t>(first, 0), std::max<int64_t>(last, 0)};
 }
 
-LazyTensor Lowering::orderOf(const LazyTensor &keys) {
+LazyTensor Lowering::lowerArgsort(ArgsortOp op) {
+  LazyTensor input = tensors.at(op.getInput());
+  LazyTensor keys = copy({input.shape, pool.apply(kSortKey, host.getI64Type(), input.expr)});
+  auto [first, last] = machine == Target::Cpu ? countUnreadEnds(op) : std::pair<int64_t, int64_t>();
+  return orderOf(keys, first, last);
+}
+
+LazyTensor Lowering::orderOf(const LazyTensor &keys, int64_t skipFirst, int64_t skipLast) {
   LazyTensor order = allocate(host.getI64Type(), keys.shape);
   Value rows = host.valueOf(productOf(ArrayRef(keys.shape).drop_back()));
   endSegment(host.create<dhk::SortOp>(keys.expr->layout.buffer, order.expr->layout.buffer, rows,
-                                      host.valueOf(keys.shape.back())));
+                                      host.valueOf(keys.shape.back()), skipFirst, skipLast));
   return order;
-}
-
-/// The halves that a formula widens to singles, if that is all it does.
-static const Expr *halvesOf(const Expr *expr) {
-  bool widens = expr->function == ConvertOp::getOperationName() && expr->type.isF32() &&
-                isa<Float16Type, BFloat16Type>(expr->operands.front()->type);
-  return widens ? expr->operands.front() : nullptr;
-}
-
-/// The type that tensor cores should give a product, or null. Their sums are less exact, so they
-/// do not get float16 that a user has widened. NumPy's own `@` widens bfloat16.
-static Type tensorCoreResultOf(DotOp op, const Expr *lhs, const Expr *rhs) {
-  if (!halvesOf(lhs) || !halvesOf(rhs) || halvesOf(lhs)->type != halvesOf(rhs)->type)
-    return {};
-  Type half = halvesOf(lhs)->type;
-  auto rounding = op->hasOneUse() ? dyn_cast<ConvertOp>(*op->user_begin()) : nullptr;
-  if (rounding && getElementTypeOrSelf(rounding.getType()) == half)
-    return half;
-  return half.isBF16() ? lhs->type : Type();
-}
-
-LazyTensor Lowering::lowerMatmul(DotOp op, const Sizes &sizes) {
-  Type type;
-  if (machine == Target::Cuda)
-    type = tensorCoreResultOf(op, tensors.at(op.getLhs()).expr, tensors.at(op.getRhs()).expr);
-  auto prepare = [&](Value operand) {
-    if (!type)
-      return stored(operand);
-    LazyTensor halves{tensors.at(operand).shape, halvesOf(tensors.at(operand).expr)};
-    return halves.isStored() ? halves : copy(halves);
-  };
-  LazyTensor lhs = prepare(op.getLhs());
-  LazyTensor rhs = prepare(op.getRhs());
-  LazyTensor product = allocate(type ? type : lhs.expr->type, ArrayRef(sizes).drop_back());
-  Matmul matmul{host.getLoc(), sizes, lhs.expr->layout, rhs.expr->layout,
-                product.expr->layout.buffer};
-
-  // A batch that shares its right operand is one tall product, which packs that operand once.
-  for (size_t row = sizes.size() - 3; row > 0; --row) {
-    Sizes &strides = matmul.lhs.strides;
-    const SizeExpr &batch = matmul.sizes[row - 1];
-    if (matmul.rhs.strides[row - 1] != 0 ||
-        (batch != 1 && strides[row - 1] != strides[row] * matmul.sizes[row]))
-      break;
-    matmul.sizes[row] = matmul.sizes[row] * batch;
-    for (Sizes *list : {&matmul.sizes, &strides, &matmul.rhs.strides})
-      list->erase(list->begin() + row - 1);
-  }
-  segments.back().stages.emplace_back(std::move(matmul));
-  return product;
-}
-
-LazyTensor Lowering::sumSideBySide(const LazyTensor &terms, unsigned axis) {
-  LazyTensor result = allocate(terms.expr->type, ArrayRef(terms.shape).drop_back());
-  Layout target = result.expr->layout;
-  target.strides.push_back(0);
-  Loop loop{host.getLoc(), terms.shape, {}, /*reduced=*/1};
-  loop.shape[axis] = 1;
-  for (int64_t position = 0; position < terms.shape[axis].estimate(); ++position) {
-    View line = View::narrow(terms.shape, axis, position, 1);
-    loop.stores.push_back(
-        {line.apply(target), pool.view(terms.expr, line), nullptr, Combiner::add});
-  }
-  addLoop(std::move(loop));
-  return result;
 }
 
 LazyTensor Lowering::lowerDot(DotOp op) {
@@ -191,6 +180,8 @@ LazyTensor Lowering::lowerDot(DotOp op) {
   if (isLarge && !isThin && fillsTiles &&
       isa<Float32Type, Float64Type>(op.getType().getElementType()))
     return lowerMatmul(op, sizes);
+  finishReshape(op.getLhs());
+  finishReshape(op.getRhs());
 
   // Vectors run along the sum where the large operand does, and then the small one must too.
   if (isLarge && isThin) {
@@ -211,8 +202,26 @@ LazyTensor Lowering::lowerDot(DotOp op) {
   const Expr *leftFactor = repeat(op.getLhs(), left).expr;
   const Expr *rightFactor = repeat(op.getRhs(), right).expr;
   LazyTensor products{sizes, pool.apply<MulOp>(leftFactor, rightFactor)};
-  if (isLarge && isThin)
-    return sumSideBySide(products, shortAxis);
   bool keepsInnermost = rightFactor->isDirectLoad() && rightFactor->layout.strides[row + 1] == 1;
-  return reduce(products, 1, Combiner::add, keepsInnermost);
+  bool keepsRows = machine == Target::Cpu && leftFactor->isDirectLoad() &&
+                   leftFactor->layout.strides[row] == 1;
+  if (!isLarge || !isThin)
+    return reduce(products, 1, Combiner::add, keepsInnermost || (n == 1 && keepsRows));
+
+  // Results that are accumulated in memory must be adjacent there.
+  bool isTransposed = shortAxis != row && keepsRows;
+  auto transposed = [&](const LazyTensor &tensor) {
+    SmallVector<int64_t> order = llvm::to_vector(llvm::seq<int64_t>(tensor.shape.size()));
+    std::swap(order[row], order[row + 1]);
+    return isTransposed ? pool.view(tensor, View::transpose(tensor.shape, order)) : tensor;
+  };
+  products = transposed(products);
+  keepsInnermost = isTransposed || (keepsInnermost && shortAxis == row);
+  shortAxis = isTransposed ? row : shortAxis;
+  if (machine == Target::Cpu)
+    if (auto sums = reduceInParts(products, 1, Combiner::add, keepsInnermost, shortAxis))
+      return transposed(*sums);
+  LazyTensor result = allocate(products.expr->type, ArrayRef(products.shape).drop_back());
+  addReduction(result, products, Combiner::add, shortAxis);
+  return transposed(result);
 }

@@ -131,6 +131,8 @@ LazyTensor Lowering::freshDestination(Operation *op) {
         !mayRead(tensors.at(op->getOperand(1)), argument))
       return tied->second;
   }
+  if (source.expr->kind == Expr::Constant && isa<UpdateSliceOp>(op))
+    return allocateAround(tensors.at(op->getOperand(1)), source.shape);
   return allocate(source.expr->type, source.shape);
 }
 
@@ -303,7 +305,9 @@ LazyTensor Lowering::lowerConcat(ConcatOp op) {
   }
   shape[axis] = length;
 
-  LazyTensor result = allocate(op.getType().getElementType(), shape);
+  if (std::optional<LazyTensor> stack = stackAsView(op, shape))
+    return *stack;
+  LazyTensor result = allocateAround(tensors.at(op.getInputs().front()), shape);
   SizeExpr start = 0;
   Loop together{host.getLoc(), shape, {}};
   together.shape[axis] = 1;
@@ -318,6 +322,8 @@ LazyTensor Lowering::lowerConcat(ConcatOp op) {
   }
   if (isShortStack(op))
     addLoop(std::move(together));
+  else
+    noteJoin(result, axis, op.getInputs());
   return result;
 }
 

@@ -12,6 +12,8 @@
 
 namespace mlir::dh {
 
+class ScalarCode;
+
 class Lowering {
 public:
   /// `relocated` are the carried values that must have new memory. A run may add to them.
@@ -57,6 +59,8 @@ private:
   /// The value's tensor, made ready to be repeated as `view` does.
   LazyTensor repeat(Value value, const View &view);
   LazyTensor allocate(Type element, ArrayRef<SizeExpr> shape);
+  /// New memory that is to hold `part` and more. An image keeps its channels where they lie.
+  LazyTensor allocateAround(const LazyTensor &part, ArrayRef<SizeExpr> shape);
   /// A row-major copy in new memory.
   LazyTensor copy(const LazyTensor &tensor);
   /// The value's tensor, stored first if it is a formula.
@@ -65,6 +69,8 @@ private:
   void storeAlong(Value value, unsigned axis);
   /// Copies a value to memory in which its axes lie in `order`, outermost first.
   void storeInOrder(Value value, ArrayRef<int64_t> order);
+  /// The axes from outermost to innermost, as they lie in what a formula reads in full.
+  static SmallVector<int64_t> memoryOrderOf(const LazyTensor &tensor);
   /// Whether these are all the elements of a temporary buffer, in row-major order.
   bool isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape);
   void assign(const LazyTensor &target, const LazyTensor &source);
@@ -89,22 +95,35 @@ private:
   LazyTensor lowerCumulative(CumulativeOp op);
   LazyTensor lowerArgsort(ArgsortOp op);
   LazyTensor lowerDot(DotOp op);
-  LazyTensor lowerMatmul(DotOp op, const Sizes &sizes);
   /// Reduces the last `count` axes.
   LazyTensor reduce(LazyTensor input, unsigned count, Combiner combiner, bool keepsInnermost);
-  /// Sums over the last axis in one loop, with an accumulator for each position on `axis`.
-  LazyTensor sumSideBySide(const LazyTensor &terms, unsigned axis);
-  void addReduction(const LazyTensor &target, const LazyTensor &input, Combiner combiner);
+  /// One loop, with an accumulator for each position on the axis `sideBySide`, if there is one.
+  void addReduction(const LazyTensor &target, const LazyTensor &input, Combiner combiner,
+                    std::optional<unsigned> sideBySide = std::nullopt);
   /// Along the last axis.
   void addScan(const LazyTensor &target, const LazyTensor &input, Combiner combiner);
-  /// The positions that sort the last axis of a whole buffer of i64.
-  LazyTensor orderOf(const LazyTensor &keys);
+  /// The positions that sort the last axis of a whole buffer of i64. The first and last few may be
+  /// left out.
+  LazyTensor orderOf(const LazyTensor &keys, int64_t skipFirst = 0, int64_t skipLast = 0);
+
+  // LowerMatmul.cpp: large products, and operands that they read where they lie.
+  LazyTensor lowerMatmul(DotOp op, const Sizes &sizes);
+  /// Stands for a reshape that is no view, if only a product reads it and may need no copy.
+  std::optional<LazyTensor> putOffReshape(ReshapeOp op, const Sizes &shape);
+  /// Makes the copy that was put off, if one was.
+  void finishReshape(Value value);
+  /// A stack of equally spaced views of one buffer is another.
+  std::optional<LazyTensor> stackAsView(ConcatOp op, const Sizes &shape);
 
   // LowerInParts.cpp: long axes with too few results to keep a target busy. These do nothing
   // where that is not so.
   std::optional<LazyTensor> reduceInParts(const LazyTensor &input, unsigned count,
-                                          Combiner combiner, bool keepsInnermost);
+                                          Combiner combiner, bool keepsInnermost,
+                                          std::optional<unsigned> sideBySide = std::nullopt);
   bool scanInParts(const LazyTensor &target, const LazyTensor &input, Combiner combiner);
+
+  // LowerReports.cpp
+  void lowerReport(Operation *op);
 
   // LowerUpdates.cpp: ops that write part of a tensor.
   LazyTensor lowerConcat(ConcatOp op);
@@ -124,6 +143,19 @@ private:
   bool prepareInPlace(const LazyTensor &source, const Footprint &written);
   void writeBack(ArrayRef<std::pair<unsigned, Value>> writes);
 
+  // Forwarding.cpp: concats that are read where their pieces lie.
+  struct Join {
+    LazyTensor whole;
+    unsigned axis;
+    SmallVector<LazyTensor, 0> pieces;
+  };
+  void noteJoin(const LazyTensor &whole, unsigned axis, ValueRange inputs);
+  /// For a buffer that is about to be written.
+  void forgetJoinsOf(Value buffer);
+  /// Does nothing unless the source reads a join.
+  bool assignInParts(const LazyTensor &target, const LazyTensor &source);
+  void dropUnreadJoins();
+
   // LowerControl.cpp: branches and loops. A null tensor stands for an input or home that is none.
   /// A region that is lowered up to its terminator.
   struct Body {
@@ -133,6 +165,12 @@ private:
     Segment unfinished;
   };
   void lowerLoop(RegionOpInterface op);
+  /// Makes the host's loop, which carries `registers`, and gives the block of one trip.
+  Block *createLoop(RegionOpInterface op, const LazyTensor &condition, ValueRange registers);
+  /// Whether the host keeps a result of a branch or loop in a register.
+  bool isInRegister(OpResult result);
+  /// Has the host compute each single element that the current op takes.
+  void computeScalarInputs();
   void lowerIf(IfOp op);
   bool regionReads(OpOperand &use);
   bool isReadTensor(OpOperand &use);
@@ -142,7 +180,7 @@ private:
   void prepareInputs(MutableArrayRef<LazyTensor> inputs);
   Body lowerBody(Region &region, ArrayRef<LazyTensor> inputs, ArrayRef<LazyTensor> homes);
   /// Moves what a body yields to its homes, and ends its host code.
-  void leaveBody(Body body, ArrayRef<LazyTensor> homes, ValueRange yieldedSizes = {});
+  void leaveBody(Body body, ArrayRef<LazyTensor> homes, ValueRange yielded);
   bool canSwap(const LazyTensor &tensor);
 
   func::FuncOp graph;
@@ -152,6 +190,8 @@ private:
   DenseSet<Value> &relocated;
   std::vector<Segment> segments{1};
 
+  /// Set inside a loop on the CPU, where the host itself computes single elements.
+  ScalarCode *scalars = nullptr;
   Operation *current = nullptr;
   DenseMap<Value, LazyTensor> tensors;
   DenseMap<Value, SizeExpr> sizes;
@@ -172,6 +212,14 @@ private:
   DenseMap<Value, Operation *> lastUsers;
   /// For each writable buffer, the values that may still read it.
   DenseMap<Value, SmallVector<Value>> readers;
+  /// The sources of the reshapes that were put off.
+  DenseMap<Value, LazyTensor> unreshaped;
+  /// The buffers that large products fill.
+  DenseSet<Value> products;
+  /// Recent concats of this segment, whose memory and whose pieces' have not been written since.
+  std::vector<Join> joins;
+  /// The buffers of those that an assignment did without.
+  DenseSet<Value> forwarded;
   /// Homes that get their memory from a branch, where their size is known.
   DenseSet<Value> unsizedHomes;
 };

@@ -1,6 +1,7 @@
 // Decides which tensors are stored, by the memory traffic and arithmetic that each choice costs.
 
 #include "Lowering.h"
+#include "ScalarCode.h"
 #include "ScalarFunctions.h"
 
 #include "downhaul/Codegen/KernelOps.h"
@@ -33,18 +34,21 @@ static int totalCostOf(const Expr *root) {
   return cost;
 }
 
-/// The axes from outermost to innermost, if all that a formula reads in full lies in one order.
-static SmallVector<int64_t> memoryOrderOf(const LazyTensor &tensor) {
+SmallVector<int64_t> Lowering::memoryOrderOf(const LazyTensor &tensor) {
   SmallVector<int64_t> identity = llvm::to_vector(llvm::seq<int64_t>(tensor.shape.size()));
   std::optional<SmallVector<int64_t>> agreed;
   for (const Expr *node : nodesOf(tensor.expr)) {
     const Sizes &strides = node->layout.strides;
-    if (node->kind != Expr::Load || llvm::is_contained(strides, 0))
+    auto repeats = [&](int64_t axis) { return strides[axis] == 0 && tensor.shape[axis] != 1; };
+    if (node->kind != Expr::Load || llvm::any_of(identity, repeats))
       continue;
+    // Axes of size 1 come first.
+    auto distanceOf = [&](int64_t axis) {
+      return tensor.shape[axis] == 1 ? INT64_MAX : std::abs(strides[axis].estimate());
+    };
     SmallVector<int64_t> order = identity;
-    llvm::stable_sort(order, [&](int64_t lhs, int64_t rhs) {
-      return std::abs(strides[lhs].estimate()) > std::abs(strides[rhs].estimate());
-    });
+    llvm::stable_sort(order,
+                      [&](int64_t lhs, int64_t rhs) { return distanceOf(lhs) > distanceOf(rhs); });
     if (agreed && order != *agreed)
       return identity;
     agreed = order;
@@ -159,7 +163,12 @@ void Lowering::storeIfCheaper(Value value) {
   bool isIndexing = tensor.shape.empty() && llvm::none_of(nodes, isLoad) && isHostFormula(value);
   if (nodes.size() > kLargestFormula - (cutPoints.contains(current) ? kCutWindow : 0))
     return cut(value);
-  if (!sharedValues.contains(value) || isIndexing || isCheapToRepeat(tensor))
+  // What is taken apart after a product is stored once, as its epilogue.
+  bool followsProduct =
+      machine == Target::Cpu &&
+      llvm::any_of(nodes, [&](const Expr *node) { return products.contains(node->layout.buffer); }) &&
+      llvm::any_of(value.getUsers(), llvm::IsaPred<ViewOpInterface>);
+  if (!sharedValues.contains(value) || isIndexing || (isCheapToRepeat(tensor) && !followsProduct))
     return;
   if (isFirstUsedAsUpdate(value))
     storedByUpdate.insert(value);
@@ -186,6 +195,17 @@ LazyTensor Lowering::allocate(Type element, ArrayRef<SizeExpr> shape) {
   writableBuffers.insert(buffer);
   temporaries[buffer] = productOf(shape);
   return {Sizes(shape), pool.load(Layout::rowMajor(buffer, shape))};
+}
+
+LazyTensor Lowering::allocateAround(const LazyTensor &part, ArrayRef<SizeExpr> shape) {
+  SmallVector<int64_t> order = memoryOrderOf(part);
+  if (order.size() < 3 || order.back() != 1 || part.shape.back() == 1)
+    return allocate(part.expr->type, shape);
+  // The part may be only one layer on an axis that is longer here.
+  order = llvm::to_vector(llvm::seq<int64_t>(shape.size()));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  LazyTensor whole = allocate(part.expr->type, View::transpose(shape, order).shape);
+  return pool.view(whole, View::transpose(whole.shape, invertPermutationVector(order)));
 }
 
 LazyTensor Lowering::copy(const LazyTensor &tensor) {
@@ -225,7 +245,8 @@ bool Lowering::isWholeBuffer(const Layout &layout, ArrayRef<SizeExpr> shape) {
 }
 
 void Lowering::assign(const LazyTensor &target, const LazyTensor &source) {
-  addLoop({host.getLoc(), target.shape, {{target.expr->layout, source.expr}}});
+  if (!assignInParts(target, source))
+    addLoop({host.getLoc(), target.shape, {{target.expr->layout, source.expr}}});
 }
 
 void Lowering::addLoop(Loop loop) {
@@ -253,6 +274,7 @@ void Lowering::addLoop(Loop loop) {
   loop.shape = order.shape;
   loop.reduced = axes.size() - parallel;
   for (Store &store : loop.stores) {
+    forgetJoinsOf(store.target.buffer);
     store.target = order.apply(store.target);
     store.value = pool.view(store.value, order);
     if (store.indirect)
@@ -262,5 +284,6 @@ void Lowering::addLoop(Loop loop) {
     if (loop.reduced == 0)
       store.combiner = std::nullopt;
   }
-  segments.back().stages.emplace_back(std::move(loop));
+  if (!scalars || !scalars->unroll(loop))
+    segments.back().stages.emplace_back(std::move(loop));
 }
