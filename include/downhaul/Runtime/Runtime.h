@@ -68,6 +68,8 @@ struct DhSortArguments {
   const int64_t *keys;
   int64_t *order;
   int64_t length;
+  /// How many places at each end of a row's order are not wanted.
+  int64_t skipFirst, skipLast;
 };
 /// The scratch that sorting needs for each element of a row.
 constexpr int64_t kDhSortScratchBytes = 32;

@@ -43,7 +43,7 @@ class Lanes:
         self.shape = kept_shape(x.shape, axes) if keepdims else self.outer
         self.length = element_count(x.shape[index] for index in axes)
         lanes = rearranged(x, (*self.outer, self.length), [*others, *axes])
-        self.sorted = np.sort(lanes)
+        self.unsorted, self.sorted = lanes, np.sort(lanes)
         if self.skips_nan:
             self.last = (lanes == lanes).sum(-1, keepdims=True) - 1
         else:
@@ -55,7 +55,7 @@ class Lanes:
     def deliver(self, values: Any, leading: Shape, out: Any) -> Any:
         """`values` has the results of each lane along its last axis."""
         if is_inexact(self.sorted.dtype) and not self.skips_nan:
-            values = np.where(np.isnan(self.at(self.last)), math.nan, values)
+            values = np.where(np.isnan(self.unsorted).any(-1, keepdims=True), math.nan, values)
         if depends_on_data(self.length) and is_inexact(values.dtype):
             values = np.where(self.last < 0, math.nan, values)
         values = rearranged(np.moveaxis(values, -1, 0), leading + self.shape)
@@ -81,6 +81,10 @@ def _define_median(median_of: Any) -> None:
         lanes = Lanes(median_of.__name__, a, axis, keepdims)
         if is_zero(lanes.length):
             return lanes.nothing(out)
+        if type(lanes.length) is int and not lanes.skips_nan:
+            # A sort of which only a slice is read is compiled as a selection.
+            middle = lanes.sorted[..., (lanes.length - 1) // 2 : lanes.length // 2 + 1]
+            return lanes.deliver(middle.mean(-1, keepdims=True), (), out)
         low, high = lanes.at(lanes.last // 2), lanes.at((lanes.last + 1) // 2)
         # The sum of one element with itself might overflow.
         middle = np.where(lanes.last % 2, np.stack([low, high]).mean(0), low[None].mean(0))
