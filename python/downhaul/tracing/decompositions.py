@@ -40,6 +40,10 @@ from downhaul.tracing.tensor import (
 from downhaul.tracing.trace import current_trace
 from downhaul.tracing.views import RuntimeIndex, Start
 
+# From this length on, an extreme is first sought among those of blocks.
+_LONG_SEARCH = 1 << 14
+_SEARCHED_BLOCK = 512
+
 
 def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
     """The shape of a reduction that keeps its axes."""
@@ -49,6 +53,8 @@ def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
 def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
     """The first position of the "max" or "min" along an axis that is not empty. NaN wins."""
     size = x.shape[axis]
+    if type(size) is int and size >= _LONG_SEARCH and axis == x.ndim - 1:
+        return _arg_extreme_by_block(combiner, x, size)
     extreme = primitives.reduce(combiner, x, [axis])
     found = compare("eq", x, primitives.reshape(extreme, kept_shape(x.shape, [axis])))
     if is_inexact(x.dtype):
@@ -58,6 +64,28 @@ def arg_extreme(combiner: str, x: Tensor, axis: int) -> Tensor:
         # A vector holds twice as many of these.
         positions = convert(positions, INT32)
     result = convert(primitives.reduce("min", select(found, positions, size - 1), [axis]), INT64)
+    result.bounds = (0, size - 1)
+    return result
+
+
+def _arg_extreme_by_block(combiner: str, x: Tensor, size: int) -> Tensor:
+    """Reads the last axis once, and then only its best block and what is left after the blocks."""
+    outer, last = x.shape[:-1], x.ndim - 1
+    count, rest = divmod(size, _SEARCHED_BLOCK)
+    blocks = primitives.narrow(x, last, 0, size - rest)
+    blocks = primitives.reshape(blocks, (*outer, count, _SEARCHED_BLOCK))
+    best = arg_extreme(combiner, primitives.reduce(combiner, blocks, [last + 1]), last)
+
+    def position(block: Tensor, place: Tensor) -> Tensor:
+        start = select(place < _SEARCHED_BLOCK, block, count - 1) * _SEARCHED_BLOCK
+        return start + place
+
+    places = position(
+        primitives.reshape(best, (*outer, 1)), primitives.iota(_SEARCHED_BLOCK + rest)
+    )
+    rows = [primitives.iota(length, last - axis) for axis, length in enumerate(outer)]
+    window = primitives.gather(x, [broadcast(each, places.shape) for each in (*rows, places)])
+    result = position(best, arg_extreme(combiner, window, last))
     result.bounds = (0, size - 1)
     return result
 

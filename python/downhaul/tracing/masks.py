@@ -30,6 +30,9 @@ _ELEMENTWISE = frozenset(
 )
 _PURE = _ELEMENTWISE | {"dh.broadcast", "dh.reshape", "dh.slice", "dh.transpose"}
 _COMPARED_DEPTH = 5
+# From this length on, a mask is first searched for the blocks that have any true element.
+_LONG_MASK = 1 << 17
+_BLOCK = 64
 
 
 class Picked(NamedTuple):
@@ -73,18 +76,44 @@ def pick(mask: Tensor, to_size: Callable[[Tensor], Size]) -> Picked:
         if is_empty(mask.shape):
             positions = full((0,), 0, INT64)
         else:
-            ones = convert(flat, INT64)
-            count = to_size(primitives.reduce("add", ones, [0]))
-            # The others all go to one place past the end.
-            places = select(flat, primitives.cumulative(ones, "add", 0) - 1, count)
-            padded = primitives.scatter(
-                full((count + 1,), 0, INT64), [places], primitives.iota(length)
-            )
-            positions = primitives.narrow(padded, 0, 0, count)
+            count = to_size(_count(flat))
+            if type(length) is int and length >= _LONG_MASK:
+                positions = _positions_by_block(flat, length, count, to_size)
+            else:
+                positions = _true_labels(flat, primitives.iota(length), count)
             positions.bounds = (0, length - 1)
         memo[key] = Picked(mask, positions)
     result: Picked = memo[key]
     return result
+
+
+def _count(vector: Tensor) -> Tensor:
+    return primitives.reduce("add", convert(vector, INT64), [0])
+
+
+def _true_labels(mask: Tensor, labels: Tensor, count: Size) -> Tensor:
+    """The `count` labels at which a mask of their shape is true."""
+    ones = convert(primitives.reshape(mask, (element_count(mask.shape),)), INT64)
+    # The others are overwritten by the next true one, or go past the end.
+    places = primitives.reshape(primitives.cumulative(ones, "add", 0) - ones, mask.shape)
+    padded = primitives.scatter(full((count + 1,), 0, INT64), [places], labels)
+    return primitives.narrow(padded, 0, 0, count)
+
+
+def _positions_by_block(
+    flat: Tensor, length: int, count: Size, to_size: Callable[[Tensor], Size]
+) -> Tensor:
+    """Scans only the blocks that have a true element, which in a sparse mask are few."""
+    if length % _BLOCK:
+        flat = primitives.concat([flat, full((-length % _BLOCK,), False, flat.dtype)], 0)
+    total = -(-length // _BLOCK)
+    blocks = primitives.reshape(flat, (total, _BLOCK))
+    occupied = primitives.reduce("max", blocks, [1])
+    chosen = _true_labels(occupied, primitives.iota(total), to_size(_count(occupied)))
+    starts = primitives.reshape(chosen * _BLOCK, (*chosen.shape, 1))
+    return _true_labels(
+        primitives.gather(blocks, [chosen]), starts + primitives.iota(_BLOCK), count
+    )
 
 
 def checked_total(counts: Tensor, error: type[Exception]) -> Tensor:
