@@ -139,17 +139,23 @@ PROBLEMS = [
         1,
         {"F32": 7, "F64": 12},
     ),
-    *(
-        Problem(
-            "LogErfc",
-            f"log(erfc(1 + t)) = P(t), for 0 <= t <= {high}",
-            lambda t: mp.log(mp.erfc(1 + t)),
-            lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
-            0,
-            high,
-            terms,
-        )
-        for high, terms in [(3, {"F32": 7}), (5, {"F64": 17})]
+    Problem(
+        "RootErfc",
+        "sqrt(erfc(1 + t)) = P(t), for 0 <= t <= 3",
+        lambda t: mp.sqrt(mp.erfc(1 + t)),
+        lambda t: 2 * mp.sqrt(mp.erfc(1 + t)) / mp.erf(1 + t),
+        0,
+        3,
+        {"F32": 11},
+    ),
+    Problem(
+        "LogErfc",
+        "log(erfc(1 + t)) = P(t), for 0 <= t <= 5",
+        lambda t: mp.log(mp.erfc(1 + t)),
+        lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
+        0,
+        5,
+        {"F64": 17},
     ),
 ]
 

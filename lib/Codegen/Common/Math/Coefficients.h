@@ -96,9 +96,10 @@ inline constexpr double kErfF64[] = {
     0.00012055293576913606,  -1.492471230220767e-05, 1.6447131572597322e-06,
     -1.6206313758124103e-07, 1.3710980347795523e-08, -7.779468303572215e-10};
 
-/// log(erfc(1 + t)) = P(t), for 0 <= t <= 3. Relative error before rounding: 1.1e-09.
-inline constexpr double kLogErfcF32[] = {-1.8496056,  -2.6389668,    -0.8431176,   -0.041503496,
-                                         0.009895458, -0.0018293812, 0.00018637857};
+/// sqrt(erfc(1 + t)) = P(t), for 0 <= t <= 3. Relative error before rounding: 1.4e-08.
+inline constexpr double kRootErfcF32[] = {0.39660966,    -0.5233219,   0.17810415,    0.06019736,
+                                          -0.046138246,  -0.005003659, 0.010876597,   -0.0031231027,
+                                          0.00011851056, 8.592382e-05, -1.1335552e-05};
 
 /// log(erfc(1 + t)) = P(t), for 0 <= t <= 5. Relative error before rounding: 3.1e-17.
 inline constexpr double kLogErfcF64[] = {

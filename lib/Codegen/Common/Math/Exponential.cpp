@@ -67,6 +67,14 @@ Real halfExp(Real a) {
   return reconstruct(expm1Reduced(subtractLn2(a, k)), biased);
 }
 
+/// From the logarithm of erfc, or from its square root, which for f32 needs fewer terms in all.
+Real erfOfOnePlus(Real t) {
+  if (t.isDouble())
+    return -expm1Moderate(evaluate(kLogErfcF64, t));
+  Real root = evaluate(kRootErfcF32, t);
+  return fma(-root, root, 1.0);
+}
+
 } // namespace
 
 Real exp(Real x) {
@@ -133,12 +141,10 @@ Real tanh(Real x) {
   return flipSign(magnitude, x.asBits());
 }
 
-// From 1 upwards, erf(a) = -expm1(log(erfc(a))).
 Real erf(Real x) {
   Real a = atMost(abs(x), x.pick(4, 6));
   Real small = fma(a, evaluate(x.pick<ArrayRef<double>>(kErfF32, kErfF64), a * a), a);
-  Real logErfc = evaluate(x.pick<ArrayRef<double>>(kLogErfcF32, kLogErfcF64), a - 1.0);
-  Real large = -expm1Moderate(logErfc);
+  Real large = erfOfOnePlus(a - 1.0);
   Real magnitude = select(a < 1.0, small, large);
   return flipSign(magnitude, x.asBits());
 }
