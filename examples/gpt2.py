@@ -34,6 +34,17 @@ def softmax(x: Array) -> Any:
     return e / e.sum(axis=-1, keepdims=True)
 
 
+def load_weights(file: Path) -> dict[str, Array]:
+    """Views of one array, which NumPy puts in huge pages. Memory is read faster from those."""
+    stored = load_file(file)
+    block = np.concatenate([weight.ravel() for weight in stored.values()], dtype=np.float32)
+    parts = np.split(block, np.cumsum([weight.size for weight in stored.values()])[:-1])
+    return {
+        name.removeprefix("transformer."): part.reshape(weight.shape)
+        for (name, weight), part in zip(stored.items(), parts, strict=True)
+    }
+
+
 class GPT2:
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_bytes())
@@ -42,10 +53,7 @@ class GPT2:
         self.width: int = config["n_embd"]
         self.context: int = config["n_positions"]
         self.epsilon: float = config["layer_norm_epsilon"]
-        self.weights: dict[str, Array] = {
-            name.removeprefix("transformer."): weight.astype(np.float32, copy=False)
-            for name, weight in load_file(folder / "model.safetensors").items()
-        }
+        self.weights = load_weights(folder / "model.safetensors")
 
     def new_cache(self, length: int) -> Array:
         """Keys and values, by layer, head and position."""
