@@ -65,7 +65,7 @@ public:
   /// The masks of the branches and loops that are being built, from the outermost.
   SmallVector<Mask> masks;
   /// Slices of a tensor that has no stand-ins, and updates that must spare the idle members.
-  DenseMap<Operation *, Mask> maskedAccesses;
+  DenseMap<Operation *, SmallVector<Mask, 1>> maskedAccesses;
   /// Tells apart the draws of branches that run side by side from one state.
   int64_t stream = 0;
 
@@ -81,6 +81,10 @@ private:
   DenseSet<Operation *> whollyMarked;
   IRMapping values;
 };
+
+/// Whether a loop sees its trips only as `count - 1 - trip`, as a transposed one does. Members with
+/// fewer trips then start late, so that all have that number in common.
+bool runsBackwards(ForOp loop);
 
 /// The rule of an op that treats leading axes alike, whatever their number.
 Value applyToBatch(Operation *op, Batcher &batcher);

@@ -1,4 +1,5 @@
 target_sources(DownhaulCompiler PRIVATE
+  Accesses.cpp
   Batcher.cpp
   ControlBatching.cpp
   ControlRules.cpp

@@ -1,6 +1,7 @@
 // Checks, reports, branches and loops for a batch. Where members go different ways, all do every
 // step that any does, and the idle ones keep what they had.
 
+#include "Accesses.h"
 #include "Models.h"
 
 namespace mlir::dh::rules {
@@ -31,11 +32,13 @@ void batchReport(Operation *op, Batcher &b) {
   });
 }
 
-/// `values`, of which each is batched if the result of `op` in its place is.
+/// `values`, of which each is batched if what `op` carries, or else gives, in its place is.
 Values getLikeResults(ValueRange values, Operation *op, Batcher &b) {
+  bool isLoop = cast<RegionOpInterface>(op).isLoop();
   Values batched;
-  for (auto [value, result] : llvm::zip(values, op->getResults()))
-    batched.push_back(b.getLike(value, result));
+  for (auto [position, value] : llvm::enumerate(values))
+    batched.push_back(
+        b.getLike(value, isLoop ? Value(carriedBy(op)[position]) : op->getResult(position)));
   return batched;
 }
 
@@ -45,8 +48,7 @@ void defineAll(ValueRange values, ValueRange replacements, Batcher &b) {
 }
 
 Values getInitialValues(Operation *op, Batcher &b) {
-  bool isLoop = cast<RegionOpInterface>(op).isLoop();
-  return getLikeResults(inputsOf(op).take_back(isLoop ? op->getNumResults() : 0), op, b);
+  return getLikeResults(initialValuesOf(op), op, b);
 }
 
 void defineArguments(Block &body, ValueRange carried, Batcher &b) {
@@ -68,18 +70,37 @@ void batchComposite(CompositeOp op, Batcher &b) {
 
 /// For an op that takes all members the same way.
 void batchRegions(Operation *op, Batcher &b) {
-  Values leading = mapValues(op->getOperands().drop_back(inputsOf(op).size()),
-                             [&](Value operand) { return b.get(operand); });
+  Values leading = mapValues(leadingOperandsOf(op), [&](Value operand) { return b.get(operand); });
   auto buildBody = [&](unsigned region, ValueRange carried) {
     return batchBody(op->getRegion(region).front(), carried, b);
   };
   defineAll(op->getResults(), b.buildLike(op, leading, getInitialValues(op, b), buildBody), b);
 }
 
-/// What decides whether regions run makes all results batched.
+/// Any member may fill a row of a tape, since each reads only those of its own trips.
+bool isTape(Value initial) {
+  auto empty = initial.getDefiningOp<EmptyOp>();
+  Operation *rows =
+      empty && !empty.getSizes().empty() ? empty.getSizes().front().getDefiningOp() : nullptr;
+  return rows && rows->hasAttr(kCapacityAttr);
+}
+
+/// What decides whether regions run makes their results batched. Inside a loop, a counter stays one
+/// for all: the members that are still going have made the same trips.
 void spreadFromControl(Operation *op, OpOperand &use, Batcher &b) {
-  if (!isForwarded(use) || (isa<WhileOp>(op) && b.isBatched(op->getResult(0))))
-    b.markResults(op);
+  if (isForwarded(use) && !(isa<WhileOp>(op) && b.isBatched(op->getResult(0))))
+    return;
+  auto counted = dyn_cast<ForOp>(op);
+  if (isa<IfOp>(op) || (counted && runsBackwards(counted)))
+    return b.markResults(op);
+  for (auto [result, argument, initial] :
+       llvm::zip_equal(op->getResults(), carriedBy(op), initialValuesOf(op))) {
+    if (b.isBatched(result) || isNextRandomState(result) || isTape(initial))
+      continue;
+    b.mark(result);
+    if (rankOf(result) != 0)
+      b.mark(argument);
+  }
 }
 
 /// Whether an idle member, left with its own values, could raise, loop, or put NaN in a gradient.
@@ -99,62 +120,80 @@ Mask buildMask(Value active, Block &body, Batcher &b) {
   return {active, b.broadcast(first, members)};
 }
 
-/// If the body only slices an argument, or else carries it and updates slices of it, gives those
-/// ops. They are masked one by one, so that a trip need not touch the whole tensor.
-std::optional<SmallVector<Operation *>> findAccesses(BlockArgument argument, Value yielded) {
-  SmallVector<Operation *> accesses;
-  Value version = argument;
-  while (true) {
-    Value next;
-    for (OpOperand &use : version.getUses()) {
-      Operation *user = use.getOwner();
-      bool isUpdate = isa<UpdateSliceOp>(user) && use.getOperandNumber() == 0 && yielded && !next;
-      if (isUpdate || isa<SliceOp>(user))
-        accesses.push_back(user);
-      else if (!isa<DimOp>(user) && !(isa<YieldOp>(user) && version == yielded))
-        return std::nullopt;
-      next = isUpdate ? user->getResult(0) : next;
-    }
-    if (!next)
-      return !yielded || version == yielded ? std::optional(accesses) : std::nullopt;
-    version = next;
-  }
-}
-
-/// Runs a region for the active members. The idle ones keep what a loop carries.
-Values batchMasked(Block &body, Value active, ValueRange carried, Batcher &b) {
-  Mask mask = buildMask(active, body, b);
-  defineArguments(body, carried, b);
-  size_t firstCarried = body.getNumArguments() - carried.size();
-  SmallVector<bool> isKept(carried.size());
+/// Gives the idle members stand-ins for a region's arguments, which are defined. Those that it only
+/// slices and updates are masked op by op, so that it need not touch all of them. Gives, for each
+/// result that is such an argument's last version, true.
+SmallVector<bool> maskArguments(Block &body, const Mask &mask, Batcher &b) {
+  Operation *op = body.getParentOp();
+  SmallVector<bool> isKept(op->getNumResults());
   for (BlockArgument argument : body.getArguments()) {
     if (!b.isBatched(argument))
       continue;
-    bool isCarried = argument.getArgNumber() >= firstCarried;
-    size_t position = argument.getArgNumber() - firstCarried;
-    Value yielded = isCarried ? yieldedBy(body)[position] : Value();
-    auto accesses = findAccesses(argument, yielded);
-    if (!accesses || !isa<TensorType>(argument.getType()) ||
-        (yielded && llvm::count(yieldedBy(body), yielded) != 1)) {
+    std::optional<Accesses> accesses = findAccesses(op, argument.getArgNumber());
+    if (!accesses || !isa<TensorType>(argument.getType())) {
       b.define(argument, b.standIn(mask, b.get(argument)));
       continue;
     }
-    for (Operation *access : *accesses)
-      b.maskedAccesses[access] = mask;
-    if (isCarried)
-      isKept[position] = true;
+    for (Operation *access : accesses->ops)
+      if (body.findAncestorOpInBlock(*access))
+        b.maskedAccesses[access].push_back(mask);
+    if (accesses->result)
+      isKept[*accesses->result] = true;
   }
+  return isKept;
+}
 
+Values runMasked(Block &body, const Mask &mask, Batcher &b) {
   b.masks.push_back(mask);
   b.run(body);
   b.masks.pop_back();
-  Operation *op = body.getParentOp();
-  Values next = getLikeResults(yieldedBy(body), op, b);
-  for (auto [position, before] : llvm::enumerate(carried))
-    if (!isKept[position] && b.isBatched(op->getResult(position)))
-      next[position] = b.choose(active, next[position], before);
-  return next;
+  return getLikeResults(yieldedBy(body), body.getParentOp(), b);
 }
+
+/// A loop whose length differs by member. After its own values it carries each member's last value
+/// of each counter.
+class MaskedLoop {
+public:
+  MaskedLoop(Operation *op, Batcher &b) : op(op), b(b) {
+    for (auto [position, argument] : llvm::enumerate(carriedBy(op)))
+      if (b.isBatched(op->getResult(position)) && !b.isBatched(argument))
+        counters.push_back(position);
+  }
+
+  Values getInitial() {
+    Values initial = getInitialValues(op, b);
+    for (unsigned position : counters)
+      initial.push_back(b.getBatched(initialValuesOf(op)[position]));
+    return initial;
+  }
+
+  /// The idle members keep what they carry.
+  Values buildTrip(Value active, ValueRange carried) {
+    Block &body = bodyOf(op);
+    Mask mask = buildMask(active, body, b);
+    ValueRange own = carried.drop_back(counters.size());
+    defineArguments(body, own, b);
+    SmallVector<bool> isKept = maskArguments(body, mask, b);
+    Values next = runMasked(body, mask, b);
+    for (auto [position, before] : llvm::enumerate(own))
+      if (!isKept[position] && b.isBatched(carriedBy(op)[position]))
+        next[position] = b.choose(active, next[position], before);
+    for (auto [position, before] : llvm::zip_equal(counters, carried.drop_front(own.size())))
+      next.push_back(b.choose(active, b.getBatched(yieldedBy(body)[position]), before));
+    return next;
+  }
+
+  void defineResults(Values finals) {
+    for (unsigned position : llvm::reverse(counters))
+      finals[position] = finals.pop_back_val();
+    defineAll(op->getResults(), finals, b);
+  }
+
+private:
+  Operation *op;
+  Batcher &b;
+  SmallVector<unsigned> counters;
+};
 
 /// What stands for a result of a branch that no member takes.
 Value buildPlaceholder(Value result, Batcher &b) {
@@ -176,28 +215,53 @@ Value buildLaterState(Value first, Value second, Batcher &b) {
 void batchIf(IfOp op, Batcher &b) {
   if (!b.isBatched(op.getCondition()))
     return batchRegions(op, b);
+  // An input that both branches update in place goes through one and then the other.
+  SmallVector<std::optional<unsigned>> updated(op.getNumResults());
+  for (auto [position, input] : llvm::enumerate(op.getInputs()))
+    if (std::optional<Accesses> accesses = findAccesses(op, position);
+        accesses && accesses->result && b.isBatched(input))
+      updated[*accesses->result] = position;
+  auto runBranch = [&](Block &body, Value active, ValueRange earlier) {
+    Mask mask = buildMask(active, body, b);
+    defineArguments(body, {}, b);
+    for (auto [input, version] : llvm::zip(updated, earlier))
+      if (input)
+        b.define(body.getArgument(*input), version);
+    maskArguments(body, mask, b);
+    return runMasked(body, mask, b);
+  };
+
   Value taken = b.get(op.getCondition()), skipped = b.create<NotOp>(taken);
   Value isTaken = b.reduce(Combiner::max, taken, 0);
-  Values first = b.buildIf(
-      isTaken, [&] { return batchMasked(op.getThenRegion().front(), taken, {}, b); },
-      [&] {
-        return mapValues(op.getResults(), [&](Value each) { return buildPlaceholder(each, b); });
-      });
+  auto skipFirst = [&] {
+    Values results;
+    for (auto [result, input] : llvm::zip_equal(op.getResults(), updated))
+      results.push_back(input ? b.get(op.getInputs()[*input]) : buildPlaceholder(result, b));
+    return results;
+  };
+  Values first = b.buildIf(isTaken, [&] { return runBranch(bodyOf(op, 0), taken, {}); }, skipFirst);
 
   auto runSecond = [&] {
     constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
     int64_t stream = std::exchange(b.stream, (b.stream + b.getDepth()) * kOddMultiplier);
-    Values second = batchMasked(op.getElseRegion().front(), skipped, {}, b);
+    Values second = runBranch(bodyOf(op, 1), skipped, first);
     b.stream = stream;
+    SmallVector<unsigned> apart;
+    for (auto [position, input] : llvm::enumerate(updated))
+      if (!input)
+        apart.push_back(position);
     auto merge = [&] {
-      Values merged;
-      for (auto [result, x, y] : llvm::zip_equal(op.getResults(), first, second))
-        merged.push_back(b.isBatched(result) ? b.choose(taken, x, y) : buildLaterState(x, y, b));
-      return merged;
+      return mapValues(apart, [&](unsigned each) {
+        return b.isBatched(op.getResult(each)) ? b.choose(taken, first[each], second[each])
+                                               : buildLaterState(first[each], second[each], b);
+      });
     };
-    if (llvm::all_of(op.getResults(), [](Value each) { return typeOf(each).hasStaticShape(); }))
-      return merge();
-    return b.buildIf(isTaken, merge, [&] { return second; });
+    auto keepSecond = [&] { return mapValues(apart, [&](unsigned each) { return second[each]; }); };
+    auto isStatic = [&](unsigned each) { return typeOf(op.getResult(each)).hasStaticShape(); };
+    Values merged = llvm::all_of(apart, isStatic) ? merge() : b.buildIf(isTaken, merge, keepSecond);
+    for (auto [position, value] : llvm::zip_equal(apart, merged))
+      second[position] = value;
+    return second;
   };
   Values results = b.buildIf(b.reduce(Combiner::max, skipped, 0), runSecond, [&] { return first; });
   defineAll(op.getResults(), results, b);
@@ -206,30 +270,51 @@ void batchIf(IfOp op, Batcher &b) {
 void batchFor(ForOp op, Batcher &b) {
   if (!b.isBatched(op.getCount()))
     return batchRegions(op, b);
-  Value counts = b.get(op.getCount());
-  Value most = b.create<ToSizeOp>(b.getIndexType(), b.reduce(Combiner::max, counts, 0));
+  MaskedLoop loop(op, b);
+  Value counts = b.get(op.getCount()), most = b.reduce(Combiner::max, counts, 0);
   auto buildTrip = [&](Value trip, ValueRange carried) {
-    Value trips = b.broadcast(b.tensorOf(trip), {b.getBatchSize()});
-    return batchMasked(op.getBody().front(), b.compare(Comparison::lt, trips, counts), carried, b);
+    Value number = b.tensorOf(trip);
+    if (runsBackwards(op))
+      number = b.create<SubOp>(b.create<SubOp>(most, b.integer(1)), number);
+    Value numbers = b.broadcast(number, {b.getBatchSize()});
+    return loop.buildTrip(b.compare(Comparison::lt, numbers, counts), carried);
   };
-  defineAll(op.getResults(), b.buildFor(most, getInitialValues(op, b), buildTrip), b);
+  Value count = b.create<ToSizeOp>(b.getIndexType(), most);
+  loop.defineResults(b.buildFor(count, loop.getInitial(), buildTrip));
 }
 
 void batchWhile(WhileOp op, Batcher &b) {
   if (!b.isBatched(op.getResult(0)))
     return batchRegions(op, b);
+  MaskedLoop loop(op, b);
   auto withAny = [&](Values values) {
     values.insert(values.begin(), b.reduce(Combiner::max, values.front(), 0));
     return values;
   };
   auto buildTrip = [&](unsigned, ValueRange carried) {
-    return withAny(batchMasked(op.getBody().front(), carried[1], carried.drop_front(), b));
+    return withAny(loop.buildTrip(carried[1], carried.drop_front()));
   };
-  Values results = b.buildLike(op, {}, withAny(getInitialValues(op, b)), buildTrip);
-  defineAll(op.getResults(), ArrayRef(results).drop_front(), b);
+  Values finals = b.buildLike(op, {}, withAny(loop.getInitial()), buildTrip);
+  finals.erase(finals.begin());
+  loop.defineResults(std::move(finals));
 }
 
 } // namespace
+
+bool runsBackwards(ForOp loop) {
+  auto countsDown = [&](Operation *user) {
+    auto lhs = isa<arith::SubIOp>(user) ? dyn_cast<BlockArgument>(user->getOperand(0)) : nullptr;
+    auto last = lhs ? loop.getInputs()[lhs.getArgNumber()].getDefiningOp<arith::SubIOp>() : nullptr;
+    return last && last.getLhs() == loop.getCount() && getConstantIntValue(last.getRhs()) == 1;
+  };
+  bool isUsed = false;
+  for (TripOp trip : loop.getBody().getOps<TripOp>()) {
+    if (!llvm::all_of(trip->getUsers(), countsDown))
+      return false;
+    isUsed |= !trip.use_empty();
+  }
+  return isUsed && llvm::none_of(loop.getResults(), isNextRandomState);
+}
 
 void attachControlBatching(MLIRContext &context) {
   CheckOp::attachInterface<Batch<batchCheck>>(context);

@@ -42,8 +42,12 @@ Value batchDim(DimOp op, Batcher &b) {
 
 Value batchConversion(Operation *op, Batcher &b) { return b.get(op->getOperand(0)); }
 
-void spreadUnlessCapacity(Operation *op, OpOperand &, Batcher &b) {
-  if (!op->hasAttr(kCapacityAttr))
+bool isCountdown(Operation *op) {
+  return op->getOperand(1).getDefiningOp<TripOp>() && runsBackwards(cast<ForOp>(op->getParentOp()));
+}
+
+void spreadUnlessShared(Operation *op, OpOperand &, Batcher &b) {
+  if (!op->hasAttr(kCapacityAttr) && !isCountdown(op))
     b.markResults(op);
 }
 
@@ -51,15 +55,15 @@ template <typename TensorOp>
 Value batchArithmetic(Operation *op, Batcher &b) {
   Value sizes =
       b.create<TensorOp>(b.getBatched(op->getOperand(0)), b.getBatched(op->getOperand(1)));
-  if (!op->hasAttr(kCapacityAttr))
+  if (b.isBatched(op->getResult(0)))
     return sizes;
   Value largest = b.create<ToSizeOp>(b.getIndexType(), b.reduce(Combiner::max, sizes, 0));
-  return buildCapacity(b, largest);
+  return op->hasAttr(kCapacityAttr) ? buildCapacity(b, largest) : largest;
 }
 
 template <typename SizeOp, typename TensorOp>
 void attachArithmetic(MLIRContext &context) {
-  SizeOp::template attachInterface<Batch<batchArithmetic<TensorOp>, spreadUnlessCapacity>>(context);
+  SizeOp::template attachInterface<Batch<batchArithmetic<TensorOp>, spreadUnlessShared>>(context);
 }
 
 } // namespace

@@ -123,6 +123,12 @@ Value differentiateScalar(Operation *op, ForwardMode &mode) {
   Term y = z.with(mode.primal(op->getOperands().back()));
   if (isa<MulOp>(op) && op->getOperand(0) == op->getOperand(1))
     return (z.with(mode.tangent(op->getOperand(0))) * (x + x)).value;
+  // One division, and no quotient to keep but the result.
+  if (isa<DivOp>(op) && mode.tangent(op->getOperand(0)) && mode.tangent(op->getOperand(1))) {
+    Term byX = z.with(mode.tangent(op->getOperand(0))),
+         byY = z.with(mode.tangent(op->getOperand(1)));
+    return ((byX - byY * z) / y).value;
+  }
   Value sum;
   for (auto [operand, partial] : llvm::zip(op->getOperands(), std::array{rule->byX, rule->byY}))
     if (Value tangent = mode.tangent(operand); tangent && partial)

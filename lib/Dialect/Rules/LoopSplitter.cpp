@@ -34,18 +34,21 @@ public:
   std::pair<Values, Values> run() {
     Values primals = s.pick(initialValuesOf(loop), loop->getResults(), false);
     Values tangents = s.pick(initialValuesOf(loop), loop->getResults(), true);
-    if (Value length = chooseStretch())
-      return runInStretches(length, primals, tangents);
-    Trips all{s.indexOf(s.getIndexAttr(0)), count};
+    if ((length = chooseStretch()))
+      return runInStretches(primals, tangents);
     Values tapes = buildTapes(residuals.getTaped(), count);
-    primals = runPrimals(all, primals, tapes, /*hasEffects=*/true);
-    return {primals, runTangents(all, tangents, tapes)};
+    primals = runPrimals(allTrips(), primals, tapes, Record::Residuals, /*hasEffects=*/true);
+    return {primals, runTangents(allTrips(), tangents, tapes)};
   }
 
 private:
   struct Trips {
     Value first, count;
   };
+  /// What a run of the values records: the state before each stretch, or each trip's residuals.
+  enum class Record : uint8_t { States, Residuals };
+
+  Trips allTrips() { return {s.indexOf(s.getIndexAttr(0)), count}; }
 
   /// The length of a stretch, or null if there are to be none.
   Value chooseStretch() {
@@ -73,51 +76,42 @@ private:
     // Such a loop most likely visits the elements of its state.
     if (isInner && ratio > kLeastTrips)
       return {};
-    Value trips = s.convert(s.tensorOf(atLeast(0, count)), s.getF64Type());
+    Value trips = s.convert(s.tensorOf(countTrips()), s.getF64Type());
     Value root = s.create<SqrtOp>(s.create<MulOp>(trips, s.fillLike(trips, ratio)));
-    return atLeast(1, s.create<ToSizeOp>(s.getIndexType(), s.convert(root, s.getI64Type())));
+    return buildCapacity(s, s.create<ToSizeOp>(s.getIndexType(), s.convert(root, s.getI64Type())));
   }
 
-  std::pair<Values, Values> runInStretches(Value length, ValueRange primals, ValueRange tangents) {
-    Value padded = compute<arith::AddIOp>(atLeast(0, count), length);
+  std::pair<Values, Values> runInStretches(ValueRange primals, ValueRange tangents) {
+    Value padded = compute<arith::AddIOp>(countTrips(), length);
     Value stretches =
         compute<arith::DivUIOp>(compute<arith::SubIOp>(padded, s.getIndexAttr(1)), length);
-    auto tripsOf = [&](Value stretch) {
-      Value first = compute<arith::MulIOp>(stretch, length);
-      return Trips{first, compute<arith::MinSIOp>(length, compute<arith::SubIOp>(count, first))};
-    };
-
-    Values initial(primals);
-    initial.append(buildTapes(state, stretches));
-    Values finals = s.buildFor(stretches, initial, [&](Value stretch, ValueRange carried) {
-      ValueRange before = carried.take_front(primals.size());
-      Values states(carried.drop_front(primals.size())), none;
-      writeRows(state, states, stretch, mapTrip(loop, before, s, false));
-      Values next = runPrimals(tripsOf(stretch), before, none, /*hasEffects=*/true);
-      next.append(states);
-      return next;
-    });
+    Values states = buildTapes(state, stretches);
+    Values finals = runPrimals(allTrips(), primals, states, Record::States, /*hasEffects=*/true);
 
     Values linear = s.buildFor(stretches, tangents, [&](Value stretch, ValueRange carried) {
       IRMapping restored = mapTrip(loop, primals, s, false);
-      for (auto [argument, tape] : llvm::zip(state, ArrayRef(finals).drop_front(primals.size())))
+      for (auto [argument, tape] : llvm::zip_equal(state, states))
         restored.map(argument, readRow(argument, tape, stretch, restored));
-      Trips trips = tripsOf(stretch);
+      Value first = compute<arith::MulIOp>(stretch, length);
+      Trips trips{first, compute<arith::MinSIOp>(length, compute<arith::SubIOp>(count, first))};
       Values tapes = buildTapes(residuals.getTaped(), length);
       runPrimals(trips, lookUp(s.pick(carriedBy(loop), loop->getResults(), false), restored), tapes,
-                 /*hasEffects=*/false);
+                 Record::Residuals, /*hasEffects=*/false);
       return runTangents(trips, carried, tapes);
     });
-    finals.truncate(primals.size());
     return {finals, linear};
   }
 
-  /// Fills `tapes`, if there are any.
-  Values runPrimals(Trips trips, ValueRange primals, Values &tapes, bool hasEffects) {
+  Values runPrimals(Trips trips, ValueRange primals, Values &tapes, Record record,
+                    bool hasEffects) {
     Values initial(primals);
     initial.append(tapes);
     Values finals = s.buildFor(trips.count, initial, [&](Value trip, ValueRange carried) {
       IRMapping copies = enter(trips, trip, carried.take_front(primals.size()), false);
+      Values filled(carried.drop_front(primals.size()));
+      // Ahead of the trip, which may then update the state in place.
+      if (record == Record::States)
+        filled = keepState(filled, trip, copies);
       for (Operation &op : body.without_terminator()) {
         if (s.isLinear(&op) || isa<TripOp>(op))
           continue;
@@ -126,14 +120,22 @@ private:
           eraseEffects(copy);
       }
       Values next = lookUp(s.pickYielded(body, false), copies);
-      Values filled(carried.drop_front(primals.size()));
-      writeRows(residuals.getTaped(), filled, trip, copies);
+      if (record == Record::Residuals)
+        filled = writeRows(residuals.getTaped(), filled, trip, copies);
       next.append(filled);
       return next;
     });
     tapes.assign(finals.begin() + primals.size(), finals.end());
     finals.truncate(primals.size());
     return finals;
+  }
+
+  Values keepState(Values tapes, Value trip, const IRMapping &copies) {
+    Value offset = s.tensorOf(compute<arith::RemUIOp>(trip, length));
+    return s.buildIf(
+        s.compare(Comparison::eq, offset, s.integer(0)),
+        [&] { return writeRows(state, tapes, compute<arith::DivUIOp>(trip, length), copies); },
+        [&] { return tapes; });
   }
 
   Values runTangents(Trips trips, ValueRange tangents, ValueRange tapes) {
@@ -180,13 +182,14 @@ private:
     return s.narrow(sizes, 0, trip, sizes.front());
   }
 
-  void writeRows(ValueRange values, Values &tapes, Value trip, const IRMapping &copies) {
-    for (auto [value, tape] : llvm::zip(values, tapes)) {
+  Values writeRows(ValueRange values, Values tapes, Value trip, const IRMapping &copies) {
+    for (auto [value, tape] : llvm::zip_equal(values, tapes)) {
       Value copy = copies.lookup(value);
       Box row =
           rowOf(residuals.isPadded(value) ? s.sizesOf(copy) : residuals.getSizes(value), trip);
       tape = s.updateSlice(tape, s.reshape(copy, row.sizes), row);
     }
+    return tapes;
   }
 
   /// A slice gets its own sizes back. An inner loop's tape may keep its padding.
@@ -201,15 +204,15 @@ private:
   Value compute(OpFoldResult lhs, OpFoldResult rhs) {
     return s.indexOf(s.compute<Op>(lhs, rhs));
   }
-  Value atLeast(int64_t least, Value size) {
-    return compute<arith::MaxSIOp>(size, s.getIndexAttr(least));
-  }
+  Value countTrips() { return compute<arith::MaxSIOp>(count, s.getIndexAttr(0)); }
 
   Operation *loop;
   Block &body;
   Value count;
   Splitter &s;
   Residuals residuals;
+  /// The trips in a stretch, if there are stretches.
+  Value length;
   /// The carried values from which the tapes of a stretch can be filled.
   Values state;
 };

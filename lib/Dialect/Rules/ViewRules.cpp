@@ -149,15 +149,16 @@ private:
 Value batchSlice(SliceOp op, Batcher &b) {
   Value source = b.getBatched(op.getSource());
   Value part = BatchedSlice(op, b, source).read(source);
-  auto masked = b.maskedAccesses.find(op);
-  return masked == b.maskedAccesses.end() ? part : b.standIn(masked->second, part);
+  for (const Mask &mask : b.maskedAccesses.lookup(op))
+    part = b.standIn(mask, part);
+  return part;
 }
 
 Value batchUpdateSlice(UpdateSliceOp op, Batcher &b) {
   Value source = b.getBatched(op.getSource()), update = b.getBatched(op.getUpdate());
   BatchedSlice slice(op, b, source);
-  if (auto masked = b.maskedAccesses.find(op); masked != b.maskedAccesses.end())
-    update = b.choose(masked->second.active, update, slice.read(source));
+  for (const Mask &mask : b.maskedAccesses.lookup(op))
+    update = b.choose(mask.active, update, slice.read(source));
   return slice.write(source, update);
 }
 

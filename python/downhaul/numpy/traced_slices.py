@@ -13,6 +13,7 @@ from downhaul.numpy.index_forms import note_arithmetic as note_arithmetic
 from downhaul.numpy.index_forms import note_range as note_range
 from downhaul.numpy.operands import is_data_integer, number_type, to_int, to_size, to_tensor
 from downhaul.tracing import levels, primitives
+from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.data_sizes import data_size
 from downhaul.tracing.decompositions import runtime_index
 from downhaul.tracing.sizes import INT64, Size
@@ -81,7 +82,8 @@ def _fixed_distance(start: Any, stop: Any) -> Size | None:
 def _must_keep_length(start: Any) -> bool:
     """Whether an error at run time, if a slice is clipped, is the only way to compile it."""
     trace = current_trace()
-    if trace.builder.parent is None:
+    # Python's own loops can be unrolled instead.
+    if trace.builder.parent is None or current_scope().journal is not None:
         return False
     is_mapped = any(frame.level.kind == "vmap" for frame in levels.frames())
     if is_mapped and not index_forms.follows_from_numbers(form_of(start)):

@@ -48,3 +48,21 @@ def test_a_pullback_repeats_the_draws():
     kept, pullback = dh.vjp(dropout, np.ones(64))
     assert (dropout(np.ones(64)) != kept).any()
     np.testing.assert_array_equal(pullback(np.ones(64))[0], kept)
+
+
+def decay(rate, x, steps):
+    for i in range(steps):
+        x[: i % 5] *= dh.checkpoint(np.cos)(rate * x[-1])
+        if i == 30:
+            print(f"{x.sum():.6f}", x[: i % 4] > 0)
+        assert abs(x).max() < 9, f"{abs(x).max():.1f} is too large"
+    return x.sum()
+
+
+def test_the_host_runs_a_checkpointed_loop_that_prints_and_raises(capsys):
+    expected, text = dh.grad(decay)(0.3, X[0].copy(), 40), capsys.readouterr().out
+    gradient = dh.jit(dh.grad(decay), target="cuda")
+    np.testing.assert_allclose(gradient(0.3, X[0].copy(), 40), expected, 1e-12)
+    assert capsys.readouterr().out == text != ""
+    with pytest.raises(AssertionError, match=r"10\.0 is too large"):
+        gradient(0.3, np.full(5, 10.0), 40)

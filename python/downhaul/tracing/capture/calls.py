@@ -95,7 +95,7 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
         )
     elif package in ("heapq", "json"):
         args = map(plain, args)
-    elif package in libraries.OUTPUT_MODULES:
+    elif package in libraries.OUTPUT_MODULES and package != "pytest":
         # Shown once, so not worth a new trace for each value.
         args = (x.source.value if is_number(x) else with_types(x) for x in map(as_number, args))
         if getattr(function, "__name__", "") in _WRITING:
@@ -103,10 +103,9 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
             if not scope.flow.decisions.may_write(functools.partial(function, *args, **kwargs)):
                 return None
     elif _is_among(function, (min, max)) and args and kwargs.keys() <= {"default"}:
-        items = list(args[0]) if len(args) == 1 else args
-        if any(map(scope.flow.is_traced, items)):
-            return scope.flow.extreme(function, items)
-        args = [items] if len(args) == 1 else args
+        return scope.flow.extreme(function, args, kwargs)
+    elif _is_among(function, (any, all)) and len(args) == 1 and not kwargs:
+        return scope.flow.quantified(function, args[0])
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):
