@@ -1,10 +1,11 @@
-"""Measures what symbolic sizes, long Python loops and writes to large arguments cost."""
+"""Measures what symbolic sizes, long Python loops, their gradients and large writes cost."""
 
 import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,48 @@ def write_one_row() -> tuple[float, float]:
     return first_call(write, np.ones((2**14, 2**13)))
 
 
+def wave_step(u: Any, v: Any, stiffness: Any) -> tuple[Any, Any]:
+    """A ring of pendulums, each joined to its neighbours by springs."""
+    v = v + 1e-3 * (stiffness * (np.roll(u, 1) - 2 * u + np.roll(u, -1)) - np.sin(u))
+    return u + 1e-3 * v, v
+
+
+def swing_for(step: Callable[..., Any], stiffness: Any, u: Any, steps: int) -> Any:
+    v = np.zeros_like(u)
+    for _ in range(steps):
+        u, v = step(u, v, stiffness)
+    return (u * u).mean()
+
+
+def swing_while(step: Callable[..., Any], stiffness: Any, u: Any, steps: int) -> Any:
+    v, now = np.zeros_like(u), 0 * stiffness
+    while now < steps:
+        u, v = step(u, v, stiffness)
+        now += 1
+    return (u * u).mean()
+
+
+SIMULATIONS: dict[str, Callable[..., Any]] = {
+    "no checkpoint": partial(swing_for, wave_step),
+    "checkpoint round the step": partial(swing_for, dh.checkpoint(wave_step)),
+    "checkpoint round the loop": dh.checkpoint(partial(swing_for, wave_step)),
+    "checkpoint round the step of a while loop": partial(swing_while, dh.checkpoint(wave_step)),
+    "checkpoint round a while loop": dh.checkpoint(partial(swing_while, wave_step)),
+}
+
+
+def differentiate_simulation(name: str, steps: int) -> tuple[float, float, float]:
+    """The gradient's seconds, its MiB, and its error relative to finite differences."""
+    (u,) = uniform(np.float64, (4096,))()
+    gradient, simulate = dh.grad(SIMULATIONS[name]), dh.jit(SIMULATIONS["no checkpoint"])
+    gradient(0.5, u, 1)
+    peak, start = watch_memory(), time.perf_counter()
+    slope = gradient(0.5, u, steps)
+    seconds, memory = time.perf_counter() - start, peak() / 2**20
+    expected = (simulate(0.5 + 1e-6, u, steps) - simulate(0.5 - 1e-6, u, steps)) / 2e-6
+    return seconds, memory, abs(slope / expected - 1)
+
+
 def main() -> None:
     report_symbolic_sizes()
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
@@ -60,6 +103,10 @@ def main() -> None:
             seconds, memory = fresh.apply(unroll_stencil, (steps,))
             print(f"First call of {steps} stencil steps: {seconds:.2f} s, {memory:.0f} MiB")
         print(f"Writing one row of a 1 GiB argument: {fresh.apply(write_one_row)[1]:.0f} MiB")
+        for name, steps in product(SIMULATIONS, (625, 2500, 10_000)):
+            seconds, memory, error = fresh.apply(differentiate_simulation, (name, steps))
+            figures = f"{seconds:.2f} s, {memory:.1f} MiB, error {error:.0e}"
+            print(f"Gradient of {steps} steps, {name}: {figures}")
 
 
 if __name__ == "__main__":
