@@ -1,4 +1,4 @@
-"""Branches and loops that compile as such. Outside a compiled function they are plain Python."""
+"""Branches and loops as functions. Outside a compiled function they are plain Python."""
 
 from collections.abc import Callable
 from typing import Any

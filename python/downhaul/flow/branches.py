@@ -61,7 +61,9 @@ def join(condition: Tensor, sides: Sequence[Side]) -> dict[Slot, Any]:
         first.older,
     )
     patterns = {
-        slot: matcher.match(*(_held(x, slot) for x in sides), name_of(slot), type(slot) is Flag)
+        slot: matcher.match(
+            _held(first, slot), _held(second, slot), name_of(slot), type(slot) is Flag
+        )
         for slot in first.slots | second.slots
     }
     _fill(condition, (first.region, second.region), matcher)

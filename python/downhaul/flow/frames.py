@@ -27,7 +27,7 @@ from downhaul.flow.loops import KeptLoop
 from downhaul.flow.patterns import UNUSED
 from downhaul.flow.states import State
 from downhaul.tracing.capture.bodies import reachable
-from downhaul.tracing.capture.hooks import Unreachable
+from downhaul.tracing.capture.hooks import Unreachable, may_be_kept, refuse_yield
 from downhaul.tracing.capture.outline import RETURNED
 from downhaul.tracing.capture.resuming import Routine, Stop
 from downhaul.tracing.capture.scope import current_scope
@@ -52,11 +52,22 @@ class Frame:
         self._decisions: Decisions = current_scope().flow.decisions
 
     def finish(self, stop: Stop) -> Any:
-        stops = frozenset([RETURNED])
+        """What the function returns. For a generator, its variables, next block and stack."""
+        is_generator = self._routine.is_generator
+        stops = self._outline.pauses if is_generator else frozenset([RETURNED])
         state = self._run(self._state_after(stop, stops), stops)
         if not state.flags:
             raise Unreachable
-        return state.stacks[RETURNED][0]
+        if not is_generator:
+            return state.stacks[RETURNED][0]
+        block, *others = state.flags
+        if others:
+            self._at(self._outline.blocks[stop.block].line, refuse_yield)
+        return self._place(state, block)
+
+    def _place(self, state: State, block: int) -> tuple[Any, ...]:
+        variables = map(state.variables.__getitem__, self._routine.variables)
+        return *variables, block, state.stacks[block][::-1]
 
     def _run(self, state: State, stops: Stops) -> State:
         """Goes on until only blocks among `stops` are left to run."""
@@ -86,8 +97,7 @@ class Frame:
         )
 
     def _execute(self, state: State, block: int, stops: Stops) -> State:
-        variables = map(state.variables.__getitem__, self._routine.variables)
-        stop = self._resume(*variables, block, state.stacks[block][::-1], stops)
+        stop = self._resume(*self._place(state, block), stops)
         return self._state_after(stop, stops)
 
     def _state_after(self, stop: Stop, stops: Stops) -> State:
@@ -157,7 +167,7 @@ class Frame:
     def _for(self, state: State, header: int, stops: Stops) -> State:
         """Keeps what is left of a `for`, or else starts its next trip."""
         *below, iterator = stack = state.stacks[header]
-        if current_scope().flow.may_be_kept(iterator):
+        if may_be_kept(iterator):
             kept = self._keep(state, header, iterator.site, iterator, iterator.done)
             if isinstance(kept, State):
                 return kept
@@ -230,24 +240,26 @@ class Frame:
     ) -> State | Exception:
         """The state after the loop, or else why its next trip is to be unrolled."""
         scope, decisions = current_scope(), self._decisions
+        is_forced = rows.is_traced(trips.rows.count) if trips else state.flags[header] is not True
+        count = trips.rows.expected() if trips else 0
+        if not is_forced and (reason := decisions.history.unrolled.get(site)):
+            decisions.unroll(site, reason, is_failure=True)
+            return Declined(reason)
+        if not (is_forced or done or decisions.is_worth_a_try(site, count)):
+            decisions.give_up(site)
+            return Declined("")
         stops = self._outline.beyond(header) | {RETURNED}
 
         def trip(start: State) -> State:
             return self._run(start if trips else self._execute(start, header, stops), stops)
 
-        loop = KeptLoop(self._routine, header, state, trips, trip)
-        if not loop.is_forced and (reason := decisions.history.unrolled.get(site)):
-            decisions.unroll(site, reason, is_failure=True)
-            return Declined(reason)
-        if not (loop.is_forced or done or decisions.is_worth_a_try(site, loop.trip_count)):
-            decisions.give_up(site)
-            return Declined("")
-        may_peel = peeled < MAX_PEELED and not (trips and loop.is_forced)
+        loop = KeptLoop(self._routine, header, state, trips, trip, is_forced)
+        may_peel = peeled < MAX_PEELED and not (trips and is_forced)
         try:
             reaches = [*state.objects(), self._closure]
             kept = self._at(site[1], loop.build, reaches, may_peel, done < MAX_PYTHON_TRIPS)
         except Exception as error:
-            if loop.is_forced and not may_peel:
+            if is_forced and not may_peel:
                 scope.swallowed = scope.swallowed or error
                 raise
             loop.forget()
@@ -255,7 +267,7 @@ class Frame:
             if _is_final(error, peeled):
                 decisions.give_up(site)
             return error
-        if not loop.is_forced:
+        if not is_forced:
             costs = decisions.history.suspects if loop.is_lossy else decisions.history.kept
             costs[site] += loop.trip_count * loop.size
         decisions.keep(site, loop.trip_count, loop.size, done or peeled)

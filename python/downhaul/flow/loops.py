@@ -28,16 +28,13 @@ from downhaul.tracing.trace import current_trace
 
 _CHANGES = "{} is {} before a trip of this loop, but {} after it"
 
-# How many trips a `while` is taken to have.
-_USUAL_TRIPS = 100
-
 
 class _Again(BaseException):
     """The loop must carry more than it does."""
 
 
 class KeptLoop:
-    """`run` traces one trip. `trips` is the iterator of a `for`."""
+    """`run` traces one trip, and `trips` is a `for`'s iterator. A forced loop cannot unroll."""
 
     def __init__(
         self,
@@ -46,15 +43,15 @@ class KeptLoop:
         entry: State,
         trips: rows.Trips | None,
         run: Callable[[State], State],
+        is_forced: bool,
     ) -> None:
         self._routine, self._header, self._entry, self._run = routine, header, entry, run
         self._trips = trips
         self._count = None if trips is None else trips.remaining()
         is_entered = entry.flags[header] is True
         self._surely_runs = is_entered and not rows.is_traced(self._count)
-        # Whether it could not be unrolled.
-        self.is_forced = rows.is_traced(self._count) if trips else not is_entered
-        self.trip_count = _USUAL_TRIPS if trips is None else rows.expected(self._count)
+        self._is_forced = is_forced
+        self.trip_count = trips.rows.expected() if trips else rows.USUAL_TRIPS
         # How many operations a trip would make, if all loops in it were unrolled.
         self.size = 0
         # Whether it makes traced what Python may go on to need, or loses track of aliases.
@@ -74,7 +71,7 @@ class KeptLoop:
 
     def build(self, reaches: list[Any], may_peel: bool, may_decline: bool) -> State:
         """`reaches` are the objects that the body can get at."""
-        judge = partial(self._judge, may_peel, may_decline and not self.is_forced)
+        judge = partial(self._judge, may_peel, may_decline and not self._is_forced)
         while True:
             try:
                 return self._after(self._attach(reaches, judge))
@@ -154,7 +151,7 @@ class KeptLoop:
             for place in places:
                 place.put(slots[place])
             reaches = [*reaches, *state.objects(), *places.values()]
-            outcome = bodies.traced(partial(self._run, state), reaches, self.is_forced)
+            outcome = bodies.traced(partial(self._run, state), reaches, self._is_forced)
         finally:
             for place, old in places.items():
                 place.put(old)

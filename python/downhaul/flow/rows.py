@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from downhaul.flow import values
 from downhaul.numpy import exact_numbers, folding, index_forms
@@ -15,11 +17,15 @@ from downhaul.numpy.operands import number_type, to_tensor
 from downhaul.numpy.operators import to_number
 from downhaul.tracing import primitives
 from downhaul.tracing.builder import MAX_OPS, too_many_ops
+from downhaul.tracing.capture.hooks import Candidate
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.sizes import BOOL, INT64
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply
 from downhaul.tracing.trace import current_trace
+
+# How many trips a loop is taken to have, where nothing tells.
+USUAL_TRIPS = 100
 
 _LONG = 100
 _SAMPLED_OPS = 20_000
@@ -43,6 +49,13 @@ class Rows:
 
     def reversed(self) -> Rows | None:
         return None
+
+    def expected(self) -> int:
+        """How many trips there are in the call that is being traced, or a guess at that."""
+        number = as_number(self.count)
+        if isinstance(number, Traced):
+            return exact_numbers.magnitude(number) or 1
+        return int(number.source.value if is_number(number) else number)
 
 
 class Range(Rows):
@@ -82,6 +95,51 @@ class Range(Rows):
         return self._start + number * self._step
 
 
+class Count(Range):
+    """`itertools.count`. No run lives to see its end."""
+
+    def __init__(self, start: int) -> None:
+        super().__init__(start, start + 2**48, 1)
+
+    def traced_item(self, number: Tensor) -> Any:
+        index = number + self._start
+        return values.outward(exact_numbers.endless_index(index, self._start, self._stop))
+
+    def plain(self) -> Any:
+        return itertools.count(self._start)
+
+    def reversed(self) -> None:  # type: ignore[override]
+        return None
+
+    def expected(self) -> int:
+        return USUAL_TRIPS
+
+
+class Product(Rows):
+    """Its parts are not empty."""
+
+    def __init__(self, parts: list[Rows]) -> None:
+        self._parts, self.count = parts, reduce(operator.mul, (part.count for part in parts))
+
+    def item(self, number: Any) -> Any:
+        items = []
+        for part in self._parts[:0:-1]:
+            number, own = divmod(number, operator.index(part.count)) if number else (0, 0)
+            items.append(part.item(own))
+        return self._parts[0].item(number), *items[::-1]
+
+    def traced_item(self, number: Tensor) -> Any:
+        items = []
+        for part in self._parts[:0:-1]:
+            count = to_tensor(part.count, INT64)
+            items.append(part.traced_item(apply("mod", number, count)))
+            number = apply("floordiv", number, count)
+        return self._parts[0].traced_item(number), *items[::-1]
+
+    def plain(self) -> Any:
+        return itertools.product(*(part.plain() for part in self._parts))
+
+
 class Elements(Rows):
     """Those of an array's first axis."""
 
@@ -116,7 +174,7 @@ class Zip(Rows):
         return zip(*(part.plain() for part in self._parts), strict=False)
 
 
-class Trips:
+class Trips(Candidate):
     """The iterator of a loop over rows. It goes on as Python's once the loop is not to be kept."""
 
     def __init__(self, rows: Rows, site: tuple[str, int]) -> None:
@@ -127,10 +185,6 @@ class Trips:
         self.size_at_start = 0
         self._plain: Iterator[Any] | None = None
 
-    @property
-    def is_unrolling(self) -> bool:
-        return self._plain is not None
-
     def remaining(self) -> Any:
         return _minus(self.rows.count, self.done)
 
@@ -139,8 +193,9 @@ class Trips:
         return self.rows.traced_item(number + self.done if self.done else number)
 
     def unroll(self) -> None:
+        self.is_unrolling = True
         self._plain = itertools.islice(self.rows.plain(), self.done, None)
-        if (count := expected(self.rows.count)) > _LONG:
+        if (count := self.rows.expected()) > _LONG:
             self._plain = _within_limit(self._plain, count)
 
     def __iter__(self) -> Trips:
@@ -180,10 +235,14 @@ def rows_of(iterable: Any) -> Rows | None:
 
 
 def made_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rows | None:
-    """What a call of `range`, `enumerate`, `zip` or `reversed` gives, if that is rows."""
+    """What a call of `range` or the like gives, if that is rows."""
     if function is range and 1 <= len(args) <= 3 and not kwargs:
         bounds = [_integer(each) for each in args]
         return Range(0, bounds[0], 1) if len(args) == 1 else Range(*[*bounds, 1][:3])
+    if function is itertools.count and not kwargs and [*map(type, args)] in ([], [int]):
+        return Count(*args or [0])
+    if (function is np.ndindex or function is itertools.product) and not kwargs:
+        return _product(args if function is itertools.product else _ranges(args))
     if not args or (rows := rows_of(args[0])) is None:
         return None
     if function is reversed and len(args) == 1 and not kwargs:
@@ -203,12 +262,16 @@ def is_traced(count: Any) -> bool:
     return isinstance(count, Traced) or depends_on_data(count)
 
 
-def expected(count: Any) -> int:
-    """How many trips there are in the call that is being traced, or at most, if that is known."""
-    number = as_number(count)
-    if isinstance(number, Traced):
-        return exact_numbers.magnitude(number) or 1
-    return int(number.source.value if is_number(number) else number)
+def _ranges(shape: tuple[Any, ...]) -> list[Range]:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return [Range(0, _integer(size), 1) for size in sizes]
+
+
+def _product(iterables: Sequence[Any]) -> Rows | None:
+    """Of ranges only, since a product reads all of an array before its first trip."""
+    parts = [part for part in map(rows_of, iterables) if type(part) is Range]
+    is_filled = all(not is_traced(part.count) and part.count > 0 for part in parts)
+    return Product([*parts]) if parts and len(parts) == len(iterables) and is_filled else None
 
 
 def _integer(bound: Any) -> Any:

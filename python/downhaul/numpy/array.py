@@ -187,7 +187,7 @@ class Traced(folding.Derived):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError(f"the truth value of {self!r} is ambiguous; use any() or all()")
-        return bool(self._value("a test in a generator, an `except` clause or a built-in function"))
+        return bool(self._value("this use as a Python bool"))
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":

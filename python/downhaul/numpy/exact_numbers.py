@@ -52,7 +52,8 @@ def _guess(value: Any) -> int:
     if number_type(value) is not int:
         return int(number_type(value) is bool)
     number = as_number(value) if not depends_on_data(value) else 1
-    return abs(number.source.value if is_number(number) else number if type(number) is int else 1)
+    number = number.source.value if is_number(number) else number
+    return abs(number) if type(number) is int else 1
 
 
 def _bounds(value: Any) -> Bounds | None:
@@ -84,6 +85,13 @@ def loop_index(index: Tensor, start: Any, stop: Any, step: Any) -> TracedNumber:
         bounds = (first[0], end[1] - 1) if step > 0 else (end[0] + 1, first[1])
     result = TracedNumber(Tensor(index.builder, index.handle, (), INT64, bounds))
     _note(result, max(_guess(start), _guess(stop)))
+    return result
+
+
+def endless_index(index: Tensor, start: int, stop: int) -> TracedNumber:
+    """The variable of a loop that only a `break` ends."""
+    result = loop_index(index, start, stop, 1)
+    _note(result, max(abs(start), _CARRIED))
     return result
 
 
@@ -139,6 +147,8 @@ def note_operation(name: str, operands: Sequence[Any], result: Any) -> None:
         return
     if number_type(result) is not int:
         _note(result, 0)
+        if name == "pow" and _may_be_complex(*operands):
+            current_scope().doubts.append("a power in it may be complex")
         return
     size = _estimate(name, type(operands[-1]) is int, *map(_guess, operands))
     _note(result, size)
@@ -159,6 +169,11 @@ def note_operation(name: str, operands: Sequence[Any], result: Any) -> None:
     if name in _GROWING and not (is_step and size < _LIMIT // 2):
         tensors = [to_tensor(each, INT64) for each in operands]
         primitives.check(_fits(name, result._tensor, *tensors), OverflowError, _OVERFLOW)
+
+
+def _may_be_complex(base: Any, exponent: Any) -> bool:
+    limits = _limits(_bounds(base)) if magnitude(base) and number_type(base) is int else None
+    return number_type(exponent) is float and limits is not None and -_ORDINARY < limits[0] < 0
 
 
 def _estimate(name: str, is_fixed: bool, a: int, b: int = 0) -> int:

@@ -64,6 +64,11 @@ class NumPyFrontEnd(front_end.FrontEnd):
             return lambda *numbers: conversion(*map(as_number, numbers))
         return boundary.lookup(function)
 
+    def attribute(self, scope: Scope, owner: Any, name: str) -> Any:
+        if type(owner) is TracedNumber and not hasattr(owner.__class__, name):
+            raise AttributeError(f"{owner.__class__.__name__!r} object has no attribute {name!r}")
+        return getattr(owner, name)
+
     def traced(self, value: Any) -> front_end.Traced | None:
         if type(value) not in _CONVERSIONS:
             return None

@@ -16,7 +16,7 @@ from downhaul.tracing.tensor import Tensor, apply, compare
 
 NEEDS_DATA = (
     "Python needs a value that depends on a tensor's contents, which are not known while the "
-    "function is traced; use torch.where, or compute with the tensor itself"
+    "function is traced; test it with `if`, or compute with the tensor itself"
 )
 
 

@@ -335,7 +335,7 @@ REFUSALS = [
     (lambda x: dh.scan(lambda c, y: y, 0, x), r"must give \(carry, y\)"),
     (lambda x: loop(lambda c: c + np.random.normal()), "would draw just once"),
     (lambda x: loop(lambda _: HISTORY.append(x), None), "cannot change HISTORY"),
-    (lambda x: any(x), "a test in a generator"),
+    (lambda x: sorted(x), "as a Python bool"),
     (lambda x: range(x.argmax()), "outside a `for`"),
     (assigns_outer_variable, r"outer variable `count`.*count \+= 1"),
     (sets_attribute, r"attribute `last`.*state.last = x"),

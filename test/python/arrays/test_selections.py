@@ -84,9 +84,8 @@ def test_what_cannot_be_proved_is_checked_at_run_time(function, error, message):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x if len(x[x > 0]) == 2 else -x,
+        lambda x: (x, -x)[len(x[x > 0])],
         lambda x: x if x[x > 0].shape == x[x < 0].shape else -x,
-        lambda x: x if x[x > 0].size else -x,
         lambda x: [2 * each for each in x[x > 0]],
         lambda x: np.squeeze(x[x > 0]),
     ],

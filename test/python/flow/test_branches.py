@@ -41,7 +41,25 @@ def test_expressions(x):
         (min(a, b), max([a, b, a * b]), max(x), abs(a), int(b), float(a)),
         math.sqrt(a) if a >= 0 else 0.0,
         x[int(b)] if b < 2 else a,
-        "any" if len(x[x > 0]) else "any",
+        1 if len(x[x > 0]) else 2,
+    )
+
+
+@like_python(*SIGNS, traces=1)
+def test_generators_and_built_in_tests(x):
+    def halved():
+        for value in x:
+            while value > 1:
+                value = value / 2
+            yield value
+
+    k = int(x[1])
+    return (
+        (sum(value if value > 0 else -value for value in x), [*halved()]),
+        (any(x), all(x > 0), any(value > 2 for value in x), all([True, x[0]])),
+        all(k < 2 if first else x[k] < 1 for first in (True, False)),
+        (k in (1, 3), k not in range(0, 6, 2), 2.0 in x, hasattr(k, "shape")),
+        max(np.tile(x, 10)),
     )
 
 
@@ -159,6 +177,10 @@ def filtered(x):
     return [value for value in x if value > 0]
 
 
+def yields_sometimes(x):
+    return sum(value for value in x if value > 0)
+
+
 def sometimes_none(x):
     if x[0] > 0:
         return x
@@ -206,6 +228,7 @@ def recursive(x):
         (other_rank, "`x` is float64[", "while x.sum() > 0:"),
         (growing, "`kept` is 1 item after one side", "if value > 0:"),
         (filtered, "a list is 1 item", "return [value for value in x if value > 0]"),
+        (yields_sometimes, "cannot yield", "return sum(value for value in x if value > 0)"),
         (sometimes_none, "the result is float64[20] after one side", "if x[0] > 0:"),
         (shared_list, "cannot change this list", "chosen[0] = 3"),
         (leaves_generator, "loop over this generator", "for value in (each for each in x):"),

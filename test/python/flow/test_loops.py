@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
@@ -46,6 +47,19 @@ def test_arrays_iterate(m, v):
     for k, value in enumerate(v):
         v[k - 1] = value
     return total, k
+
+
+@like_python((np.outer(X[:7], X[:4]), 3), (np.outer(X[:7], X[:4]), 4), loops=[KEPT] * 3, traces=1)
+def test_products_and_counts(m, n):
+    for i, j in np.ndindex(m.shape):
+        m[i, j] += m[i - 1, j - 1] * 0.5
+    for i, j in itertools.product(range(1, 7), reversed(range(n))):
+        m[i, j] -= m[0, j - 1] * i
+    for k in itertools.count(1):  # noqa: B007
+        m *= 0.5
+        if abs(m).max() < 1:
+            break
+    return k
 
 
 @like_python((X, 0), (X, 2))

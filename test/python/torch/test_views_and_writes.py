@@ -251,7 +251,7 @@ def test_numbers_and_sizes_that_depend_on_data():
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (lambda x: any(x > 0), dh.TraceError, "depends on a tensor's contents"),
+        (lambda x: sorted(x), dh.TraceError, "depends on a tensor's contents"),
         (lambda x: x[x.long().sum() + 9], IndexError, "out of range"),
         (lambda x: torch.ones(x.long().sum().item() - 9), RuntimeError, "size"),
         (lambda x: x[None].expand(2, 3)[0].add_(1), dh.UnsupportedError, "`expand` made"),

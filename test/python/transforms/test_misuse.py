@@ -54,7 +54,7 @@ MISTAKES = [
     (lambda: dh.grad(np.sum, has_aux=True)(V), TypeError, "pair (result, aux), not *"),
     (lambda: dh.grad(np.exp)(1j), TypeError, "holomorphic=True is needed"),
     (lambda: dh.jacfwd(np.exp, holomorphic=True)(V), TypeError, "needs complex values"),
-    (lambda: dh.grad(lambda x: x if x > 0 else -x)(1.0), dh.TraceError, "a Python branch"),
+    (lambda: dh.grad(lambda x: sorted([x, -x])[0])(1.0), dh.TraceError, "as a Python bool"),
     (lambda: dh.jvp(np.sin, V, V), TypeError, "primals must be a tuple or list"),
     (lambda: dh.jvp(add, (V, V), (V,)), TypeError, "tangents must be built as (*, *), not (*)"),
     (

@@ -6,7 +6,7 @@ from typing import Any
 from downhaul._native import class_attribute
 from downhaul.tracing.capture import attributes
 from downhaul.tracing.capture.program import Source
-from downhaul.tracing.capture.resuming import routine_of
+from downhaul.tracing.capture.resuming import is_resumable, routine_of
 from downhaul.tracing.capture.rewriting import rewritten
 from downhaul.tracing.capture.scope import ATOMS, Scope
 
@@ -15,7 +15,7 @@ def enter(
     scope: Scope, function: FunctionType, parameters: tuple[Any, ...]
 ) -> tuple[FunctionType, tuple[Any, ...]]:
     """The copy, and its parameters. The interpreter has filled in the real defaults."""
-    if routine_of(function.__code__):
+    if is_resumable(function.__code__):
         return function, parameters
     closure = function.__closure__
     if id(function) not in scope.made_functions:

@@ -18,6 +18,14 @@ __all__ = ["call"]
 # In a class pattern, these match the subject itself rather than its attributes.
 _SELF_MATCHING = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
+_PLAIN = frozenset({bool, int, float, str, type(None), tuple, list, dict, set, range})
+
+
+class Candidate:
+    """The iterator of a loop that may be kept, until it is known to be unrolling."""
+
+    is_unrolling = False
+
 
 class Unreachable(BaseException):
     """Compiled code will have raised by now, whichever way its branches go."""
@@ -133,20 +141,26 @@ def check_iteration(iterable: Any) -> Any:
 
 
 def is_traced(condition: Any) -> bool:
-    return type(condition) is not bool and current_scope().flow.is_traced(condition)
+    return type(condition) not in _PLAIN and current_scope().flow.is_traced(condition)
 
 
 def negation(value: Any) -> Any:
     return current_scope().flow.negation(value) if is_traced(value) else not value
 
 
+def contains(item: Any, container: Any) -> Any:
+    is_plain = type(item) is str or (type(item) in _PLAIN and type(container) in _PLAIN)
+    decided = None if is_plain else current_scope().flow.contains(item, container)
+    return item in container if decided is None else decided
+
+
 def bound(value: Any, name: str) -> Any:
     if value is not UNBOUND and type(value) is not Maybe:
         return value
     message = f"cannot access local variable '{name}' where it is not associated with a value"
-    if value is UNBOUND:
-        raise UnboundLocalError(message)
-    return current_scope().flow.bound(value, message)
+    if type(value) is Maybe:
+        return current_scope().flow.bound(value, message)
+    raise UnboundLocalError(message)
 
 
 def for_loop(function: Any) -> Any:
@@ -160,12 +174,17 @@ def loop_iterable(iterable: Any) -> Any:
 
 
 def may_be_kept(iterator: Any) -> bool:
-    return current_scope().flow.may_be_kept(iterator)
+    is_open = issubclass(type(iterator), Candidate) and not iterator.is_unrolling
+    return is_open and current_scope().flow.may_be_kept(iterator)
 
 
 def hand_over(*operands: Any) -> Any:
     *stop, closure, routine = operands
     return current_scope().flow.finish(routine, sys._getframe(1).f_globals, closure, *stop)
+
+
+def refuse_yield(*value: Any) -> NoReturn:
+    raise UnsupportedError("a generator cannot yield or return under a traced condition")
 
 
 def with_exit(method: Any) -> bodies.Exit:

@@ -33,7 +33,11 @@ def parameters_of(code: CodeType) -> list[str]:
 
 
 def assembled(
-    like: Bytecode, items: Iterable[Any], stack_size: int, parameters: list[str]
+    like: Bytecode,
+    items: Iterable[Any],
+    stack_size: int,
+    parameters: list[str],
+    dropped_flags: int = 0,
 ) -> CodeType:
     """Code that takes all its parameters by position.
 
@@ -46,5 +50,5 @@ def assembled(
         for item in items
     ]
     listing.argnames, listing.argcount, listing.kwonlyargcount = parameters, len(parameters), 0
-    listing.flags = like.flags & ~_VARIADIC
+    listing.flags = like.flags & ~(_VARIADIC | dropped_flags)
     return listing.to_code(stacksize=stack_size + _HEADROOM, compute_exception_stack_depths=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from bytecode import Bytecode, Instr, Label, TryBegin, TryEnd
+from bytecode import Bytecode, Instr, Label
+from bytecode.instr import TryBegin, TryEnd
 
 BRANCHES = ("POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE")
 RETURNS = ("RETURN_VALUE", "RETURN_CONST")
@@ -66,8 +68,9 @@ class Outline:
         # The blocks of each loop, by its header. Those that end in `break` are not among them.
         self.loops: dict[int, frozenset[int]] = {}
         self._handled_lines: list[tuple[int | None, int]] = []
+        self._beyond: dict[int, frozenset[int]] = {}
         self._split(listing)
-        self._measure()
+        self._measure(int(bool(listing.flags & inspect.CO_GENERATOR)))
         self._ranks = {number: rank for rank, number in enumerate(self._find_loops())}
 
     def order(self, number: int) -> tuple[float, ...]:
@@ -86,7 +89,10 @@ class Outline:
 
     def beyond(self, header: int) -> frozenset[int]:
         """Where one trip of a loop ends. Raising an exception is no way out of it."""
-        return (frozenset(self._ranks) - self.loops[header] - self.doomed) | {header}
+        if header not in self._beyond:
+            outside = frozenset(self._ranks) - self.loops[header] - self.doomed
+            self._beyond[header] = outside | {header}
+        return self._beyond[header]
 
     def stored_in(self, header: int) -> set[str]:
         blocks = (self.blocks[number] for number in self.loops[header])
@@ -101,6 +107,13 @@ class Outline:
             if not is_end and found.issuperset(block.successors):
                 found.add(block.number)
         return frozenset(found)
+
+    @cached_property
+    def pauses(self) -> frozenset[int]:
+        """Of a generator, the blocks that only its own frame can run, and the loops round them."""
+        ending = ("YIELD_VALUE", *RETURNS)
+        blocks = [x for x in self.blocks if any(each.name in ending for each in x.instructions)]
+        return frozenset(number for block in blocks for number in (block.number, *block.loops))
 
     @cached_property
     def catching_lines(self) -> frozenset[int | None]:
@@ -183,8 +196,8 @@ class Outline:
             if not last.is_final():
                 block.following = block.number + 1
 
-    def _measure(self) -> None:
-        pending: list[tuple[int, int, dict[int, int]]] = [(0, 0, {})]
+    def _measure(self, first_depth: int) -> None:
+        pending: list[tuple[int, int, dict[int, int]]] = [(0, first_depth, {})]
         while pending:
             number, depth, iterators = pending.pop()
             block = self.blocks[number]
@@ -217,7 +230,7 @@ class Outline:
                 path[successor] = iter(self._edges(successor))
             sources.setdefault(successor, []).append(number)
         for header in (each for each in reversed(finished) if each in latches):
-            inward = sources | {header: []}
+            inward: dict[int, list[int]] = sources | {header: []}
             self.loops[header] = frozenset(_closure([header, *latches[header]], inward.__getitem__))
             for member in self.loops[header]:
                 self.blocks[member].loops += (header,)

@@ -2,12 +2,14 @@
 
 A function's usual copy runs until it meets a branch on a traced value or a loop that may be kept.
 It then hands the rest of the call to `downhaul.flow`, which runs a resumable copy piecewise.
+A generator gets the call back before its next `yield`.
 """
 
 from __future__ import annotations
 
+import inspect
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ from bytecode.instr import CellVar, FreeVar
 
 from downhaul._native import run_unredirected
 from downhaul.errors import is_user_file
-from downhaul.tracing.capture import hooks
+from downhaul.tracing.capture import hooks, iterables
 from downhaul.tracing.capture.instructions import (
     DISCARD,
     Instructions,
@@ -29,7 +31,6 @@ from downhaul.tracing.capture.outline import BRANCHES, RETURNED, RETURNS, Block,
 from downhaul.tracing.capture.places import UNBOUND
 
 _RESUMING = (".block", ".stack", ".stops")
-_ITERATORS = ("range", "enumerate", "zip", "reversed")
 _BUILDERS = ("LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "DICT_UPDATE", "DICT_MERGE")
 
 # By the identity of either copy.
@@ -48,6 +49,10 @@ def routine_of(code: CodeType) -> Routine | None:
     return _routines.get(id(code))
 
 
+def is_resumable(code: CodeType) -> bool:
+    return _RESUMING[-1] in code.co_varnames[: code.co_argcount]
+
+
 class Routine:
     """A function that has branches or loops. `replacement` rewrites the instructions as such."""
 
@@ -63,7 +68,12 @@ class Routine:
         self._stack_size = code.co_stacksize + len(self.variables) + len(self._free)
         self._listing = listing
         self._replacement = replacement
-        self._iterator_loads = set(_iterator_loads(self.outline))
+        self.is_generator = bool(code.co_flags & inspect.CO_GENERATOR)
+        # The loops that may be kept.
+        self._headers = self.outline.loops.keys() - (
+            self.outline.pauses if self.is_generator else ()
+        )
+        self._iterator_loads = set(iterables.of_loops(self.outline, self._headers))
 
     @property
     def catches(self) -> bool:
@@ -86,7 +96,9 @@ class Routine:
         """It takes the variables, a block, the stack, and the blocks to stop at. Gives a `Stop`."""
         names = [*self.variables, *_RESUMING]
         code: CodeType = run_unredirected(
-            lambda: assembled(self._listing, self._items(True), self._stack_size, names)
+            lambda: assembled(
+                self._listing, self._items(True), self._stack_size, names, inspect.CO_GENERATOR
+            )
         )
         _routines[id(code)] = self
         return code
@@ -108,15 +120,18 @@ class Routine:
             stubs.extend([label, ("BUILD_TUPLE", depth), *place, ("JUMP_FORWARD", ending)])
             return label
 
-        items: list[Any] = self._dispatch(entries) if is_resumable else []
+        items: list[Any] = []
+        if is_resumable:
+            start = [*[("COPY_FREE_VARS", len(self._free))] * bool(self._free), ("RESUME", 0)]
+            items = _located([*start, *self._dispatch(entries, "JUMP_FORWARD")], None)
         for item in self._listing:
             if not isinstance(item, Instr):
                 items.append(item)
                 continue
             made: Instructions = []
             if block := firsts.get(id(item)):
-                made += _arrival(block, is_resumable, stub)
-                made += [entries[block.number]] * is_resumable
+                made += _arrival(block, block.number in self._headers, is_resumable, stub)
+                made.append(entries[block.number])
             if item.name in BRANCHES and (block := lasts.get(id(item))):
                 label = stub(block.depths[-1], block.number, True)
                 made += [("COPY", 1), *apply(hooks.is_traced, 1), ("POP_JUMP_IF_TRUE", label)]
@@ -125,29 +140,31 @@ class Routine:
                 made.append(("JUMP_FORWARD", stub(1, RETURNED)))
             else:
                 made += self._rewritten(item, is_resumable)
-            items += ((each, item.location) if type(each) is tuple else each for each in made)
-        tail = [*stubs, ending, *self._ending(is_resumable)]
-        return items + [(each, None) if type(each) is tuple else each for each in tail]
+            items += _located(made, item.location)
+        return items + _located([*stubs, ending, *self._ending(is_resumable, entries)], None)
 
     def _rewritten(self, item: Instr, is_resumable: bool) -> Instructions:
         opcode: str = item.name
         argument: Any = item.arg
         unbind = [("LOAD_CONST", UNBOUND), ("STORE_FAST", argument)]
         load = [("LOAD_FAST", argument), *apply(hooks.bound, 1, argument)]
+        may_be_undecided = is_resumable or self.is_generator
         match opcode:
-            case "RESUME" if not is_resumable:
+            case "RESUME" if not is_resumable and argument == 0:
                 names = set(self.variables) - {*self._parameters, *self.cells}
                 unbinding = [(("LOAD_CONST", UNBOUND), ("STORE_FAST", x)) for x in sorted(names)]
                 return [(opcode, argument), *(each for pair in unbinding for each in pair)]
             case "LOAD_FAST_CHECK":
                 return load
-            case "LOAD_FAST" if is_resumable and argument in self.outline.maybe_unbound:
+            case "YIELD_VALUE" if is_resumable:
+                return apply(hooks.refuse_yield, 1)
+            case "LOAD_FAST" if may_be_undecided and argument in self.outline.maybe_unbound:
                 return load
             case "DELETE_FAST":
                 return [*load, DISCARD, *unbind]
             case "LOAD_FAST_AND_CLEAR" if argument not in self.cells:
                 return [("LOAD_FAST", argument), *unbind]
-            case "LOAD_GLOBAL" if id(item) in self._iterator_loads:
+            case "LOAD_GLOBAL" | "LOAD_ATTR" if id(item) in self._iterator_loads:
                 return self._replacement(opcode, argument) + apply(hooks.for_loop, 1)
             case "GET_ITER" if id(item) in self._iterator_loads:
                 return [*apply(hooks.loop_iterable, 1), (opcode, argument)]
@@ -159,19 +176,20 @@ class Routine:
                 return [("COPY", depth), *apply(hooks.check_change, 1), DISCARD, (opcode, argument)]
         return self._replacement(opcode, argument)
 
-    def _dispatch(self, entries: dict[int, Label]) -> list[Any]:
-        made: Instructions = [("COPY_FREE_VARS", len(self._free))] * bool(self._free)
-        made.append(("RESUME", 0))
+    def _dispatch(self, entries: dict[int, Label], jump: str) -> Instructions:
+        """Goes to `.block`, with the reverse of `.stack`."""
+        made: Instructions = []
         for number, entry in entries.items():
             depth, other = self.outline.blocks[number].depths[0], Label()
             made += [
                 *(("LOAD_FAST", ".block"), ("LOAD_CONST", number), ("COMPARE_OP", Compare.EQ)),
                 *(("POP_JUMP_IF_FALSE", other), ("LOAD_FAST", ".stack")),
-                *(("UNPACK_SEQUENCE", depth), ("JUMP_FORWARD", entry), other),
+                *(("UNPACK_SEQUENCE", depth), (jump, entry), other),
             ]
-        return [(each, None) if type(each) is tuple else each for each in made]
+        return [*made, ("RETURN_CONST", None)]
 
-    def _ending(self, is_resumable: bool) -> Instructions:
+    def _ending(self, is_resumable: bool, entries: dict[int, Label]) -> Instructions:
+        """What follows a stub, which leaves the first three fields of a `Stop` on the stack."""
         made: Instructions = [
             ("LOAD_CLOSURE", CellVar(name)) if name in self.cells else ("LOAD_FAST", name)
             for name in self.variables
@@ -180,49 +198,32 @@ class Routine:
         if is_resumable:
             return [*made, *apply(Stop, 4), ("RETURN_VALUE",)]
         made += [("LOAD_CLOSURE", FreeVar(name)) for name in self._free]
-        made.append(("BUILD_TUPLE", len(self._free)))
-        return [*made, *apply(hooks.hand_over, 5, self), ("RETURN_VALUE",)]
+        made += [("BUILD_TUPLE", len(self._free)), *apply(hooks.hand_over, 5, self)]
+        if not self.is_generator:
+            return [*made, ("RETURN_VALUE",)]
+        names = [*self.variables, ".block", ".stack"]
+        made += [("UNPACK_SEQUENCE", len(names)), *(("STORE_FAST", name) for name in names)]
+        pauses = {block: entry for block, entry in entries.items() if block in self.outline.pauses}
+        return made + self._dispatch(pauses, "JUMP_BACKWARD")
 
 
-def _arrival(block: Block, is_resumable: bool, stub: Callable[[int, int], Label]) -> Instructions:
+def _located(made: Instructions, location: Any) -> list[Any]:
+    return [(each, location) if type(each) is tuple else each for each in made]
+
+
+def _arrival(
+    block: Block, may_be_kept: bool, is_resumable: bool, stub: Callable[[int, int], Label]
+) -> Instructions:
     """What decides whether to stop before a block."""
-    if not is_resumable and not block.is_header:
+    if not is_resumable and not may_be_kept:
         return []
     label = stub(block.depths[0], block.number)
-    if block.is_header and not block.iterates:
+    if may_be_kept and not block.iterates:
         return [("JUMP_FORWARD", label)]
     made: Instructions = []
     if is_resumable:
         made += [("LOAD_CONST", block.number), ("LOAD_FAST", ".stops"), ("CONTAINS_OP", 0)]
         made.append(("POP_JUMP_IF_TRUE", label))
-    if block.is_header:
+    if may_be_kept:
         made += [("COPY", 1), *apply(hooks.may_be_kept, 1), ("POP_JUMP_IF_TRUE", label)]
     return made
-
-
-def _iterator_loads(outline: Outline) -> Iterator[int]:
-    """The GET_ITER of each loop, and the loads of `range` and its kin that serve only that."""
-    for header in (outline.blocks[number] for number in outline.loops):
-        before = outline.blocks[header.number - 1]
-        if header.iterates and before.depths and before.items[-1].name == "GET_ITER":
-            yield id(before.items[-1])
-            yield from _callees(before, len(before.items) - 1, before.depths[-1] - 1)
-
-
-def _callees(block: Block, end: int, slot: int) -> Iterator[int]:
-    """Those of the expression that ends before `end`, and leaves its value in this slot."""
-    start = _start(block, end, slot)
-    if start is None or block.items[end - 1].name != "CALL":
-        return
-    callee: Any = block.items[start]
-    is_direct = all(depth > slot + 1 for depth in block.depths[start + 1 : end])
-    if is_direct and callee.name == "LOAD_GLOBAL" and callee.arg[1] in _ITERATORS:
-        yield id(callee)
-        end -= 1 + (block.items[end - 2].name == "KW_NAMES")
-        for argument in reversed(range(slot + 2, block.depths[end])):
-            yield from _callees(block, end, argument)
-            end = _start(block, end, argument) or 0
-
-
-def _start(block: Block, end: int, slot: int) -> int | None:
-    return next((index for index in reversed(range(end)) if block.depths[index] == slot), None)

@@ -29,7 +29,7 @@ _copies: dict[int, CodeType] = {}
 # as its first argument. So pushing the hook instead of NULL routes the call through it.
 _PUSH_CALL_HOOK = ("LOAD_CONST", hooks.call)
 _AS_CALLEE = [_PUSH_CALL_HOOK, ("SWAP", 2)]
-_SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _HAS_SPECIFICATION = 4
 
 
@@ -44,7 +44,7 @@ def rewritten(code: CodeType) -> CodeType:
 def _rewrite(code: CodeType) -> CodeType:
     listing = Bytecode.from_code(code, conserve_exception_block_stackdepth=True)
     has_jumps = any(isinstance(item, Label) for item in listing)
-    if has_jumps and not code.co_flags & _SUSPENDING:
+    if has_jumps and not code.co_flags & _ASYNCHRONOUS:
         return Routine(code, listing, _replacement).usual()
     items: list[Any] = []
     for item in listing:
@@ -84,6 +84,8 @@ def _replacement(opcode: str, argument: Any) -> Instructions:
             return apply(hooks.match_class, 3, argument)
         case "IS_OP":
             return apply(hooks.are_identical, 2) + apply(hooks.negation, 1) * bool(argument)
+        case "CONTAINS_OP":
+            return apply(hooks.contains, 2) + apply(hooks.negation, 1) * bool(argument)
         case "UNARY_NOT":
             return apply(hooks.negation, 1)
         case "LOAD_DEREF":
