@@ -7,7 +7,7 @@
 
 // A running sum in place: a register, a load and a store. The counter needs no check.
 // CHECK-LABEL: func.func @elements()
-// CHECK-NOT: {{dhk.alloc|dhk.launch|dhk.check|scf.if}}
+// CHECK-NOT: {{dhk.alloc|dhk.launch|IndexError|scf.if}}
 // CHECK: scf.for {{.*}} iter_args(%[[SUM:.*]] = %{{.*}}) -> (f64)
 // CHECK-NOT: dhk.check
 // CHECK: %[[X:.*]] = dhk.load
@@ -137,4 +137,40 @@ func.func @vectors(%short: !dh.array<3xf64>, %long: !dh.array<300xf64>) {
 func.func @no_loop(%x: tensor<f64>) -> tensor<f64> {
   %0 = dh.exp %x : tensor<f64>
   return %0 : tensor<f64>
+}
+
+// -----
+
+// Threads share trips that keep to their own elements, and no others.
+// CHECK-LABEL: func.func @threads()
+// CHECK: scf.for
+// CHECK: } {dhk.work = {{[0-9]+}} : i64}
+// CHECK: scf.for
+// CHECK-NOT: dhk.work
+// CHECK: return
+// LLVM: llvm.func hidden @threads.loop{{[0-9]+}}.share
+func.func @threads(%a: !dh.array<1000001xf64>) {
+  %n = arith.constant 1000000 : index
+  dh.for %n(%a) : (!dh.array<1000001xf64>) -> () {
+  ^bb0(%b: !dh.array<1000001xf64>):
+    %i = dh.trip
+    %at = dh.slice %b [%i] [1] [1] : !dh.array<1000001xf64> -> !dh.array<1xf64>
+    %0 = dh.read %at : !dh.array<1xf64> -> tensor<1xf64>
+    %1 = dh.exp %0 : tensor<1xf64>
+    dh.write %1 to %at : tensor<1xf64>, !dh.array<1xf64>
+    dh.yield
+  }
+  dh.for %n(%a) : (!dh.array<1000001xf64>) -> () {
+  ^bb0(%b: !dh.array<1000001xf64>):
+    %i = dh.trip
+    %one = arith.constant 1 : index
+    %j = arith.addi %i, %one : index
+    %at = dh.slice %b [%i] [1] [1] : !dh.array<1000001xf64> -> !dh.array<1xf64>
+    %next = dh.slice %b [%j] [1] [1] : !dh.array<1000001xf64> -> !dh.array<1xf64>
+    %0 = dh.read %at : !dh.array<1xf64> -> tensor<1xf64>
+    %1 = dh.exp %0 : tensor<1xf64>
+    dh.write %1 to %next : tensor<1xf64>, !dh.array<1xf64>
+    dh.yield
+  }
+  return
 }

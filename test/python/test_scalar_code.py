@@ -78,7 +78,7 @@ class RandomNest:
                     [f"x = np.tanh(a[{i}, :{end}] @ a[{j}, :{end}])"],
                     [f"a[{i}, {end} + 1 :] -= np.tanh(a[{i}, {end}]) / 9 * a[{j}, {end} + 1 :]"],
                     [f"a[{i}, 1:4] = 0.5 * (a[{j}, :3] + x)"],
-                    [f"old = a[{i}].copy()", f"a[{i}] = a[:, {j}]", "v[:] = old - v[::-1] / 2"],
+                    [f"old = a[{i}].copy()", f"a[{i}] = -a[:, {j}]", "v[:] = old - v[::-1] / 2"],
                     [f"x = a[{i}, :7].max() - v.mean()"],
                 ]
             )
@@ -173,6 +173,26 @@ def test_indices_that_wrap_around_are_still_checked():
         total(x, 1, 2**62, 5)
     with pytest.raises(IndexError, match="index 10 "):
         total(x, 1, 3, 9)
+
+
+def test_threads_share_only_independent_trips():
+    def nests(x, scale):
+        own, above, crossed = x.copy(), x.copy(), x.copy()
+        for i in range(1, len(x)):
+            for j in range(1, len(x)):
+                own[-i, j] = own[-i, j - 1] * scale + x[i - 1, j]
+        for i in range(1, len(x)):
+            for j in range(len(x)):
+                above[i, j] += above[i - 1, j] * scale
+        for i in range(len(x)):
+            for j in range(len(x)):
+                crossed[i, j] += crossed[j, i] * scale
+        return own, above, crossed
+
+    arguments = np.random.default_rng(0).random((250, 250), np.float32), np.float32(0.5)
+    compiled = dh.trace(nests, *arguments).compile()
+    assert compiled.stages["kernels"].count("dhk.work") == 1
+    np.testing.assert_array_equal(compiled(*arguments), nests(*arguments))
 
 
 @pytest.mark.parametrize(

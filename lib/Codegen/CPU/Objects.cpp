@@ -8,6 +8,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/Threading.h"
 #include "llvm/Target/TargetMachine.h"
@@ -242,6 +243,8 @@ bool Processor::has(StringRef feature) const {
 void dh::cpu::initializeHostTarget() {
   [[maybe_unused]] static const bool once = [] {
     llvm::InitializeNativeTarget();
+    // It would turn the minima and maxima of a loop's data into branches that cannot be predicted.
+    llvm::cl::getRegisteredOptions()["x86-cmov-converter"]->addOccurrence(0, "", "false");
     return llvm::InitializeNativeTargetAsmPrinter();
   }();
 }

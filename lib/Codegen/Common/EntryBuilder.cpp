@@ -1,4 +1,5 @@
 #include "EntryBuilder.h"
+#include "HostLoops.h"
 
 #include "downhaul/Runtime/Runtime.h"
 
@@ -6,7 +7,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -15,8 +15,6 @@ constexpr int64_t kWordsInArray = sizeof(DhArray) / 8;
 constexpr int64_t kSizesWord = offsetof(DhArray, sizes) / 8;
 constexpr int64_t kStridesWord = offsetof(DhArray, strides) / 8;
 
-/// A loop with more launches than this spends its time in them, and is not worth optimising.
-constexpr int64_t kMostLaunchesInLoop = 128;
 /// Up to this size, a loop keeps a buffer's memory for its next trip.
 constexpr int64_t kLargestKeptBytes = 1 << 17;
 
@@ -78,16 +76,6 @@ LogicalResult EntryBuilder::build(Block &block) {
   return success();
 }
 
-static bool areNumbers(TypeRange types) {
-  return llvm::all_of(types, [](Type type) { return type.isSignlessIntOrIndexOrFloat(); });
-}
-
-static bool isWorthOptimizing(Operation *loop) {
-  int64_t launches = 0;
-  loop->walk([&](Operation *op) { launches += isa<dhk::LaunchOp, dhk::MatmulOp>(op); });
-  return launches <= kMostLaunchesInLoop && areNumbers(loop->getResultTypes());
-}
-
 LogicalResult EntryBuilder::build(Operation *op) {
   emitter.setLoc(op->getLoc());
   if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
@@ -97,8 +85,6 @@ LogicalResult EntryBuilder::build(Operation *op) {
   }
   if (!sharesMemory() && isa<dhk::StoreOp, dhk::LocalOp>(op))
     return op->emitOpError("is for the CPU only");
-  if (isa<scf::ForOp, scf::WhileOp>(op) && !inLoop && sharesMemory() && isWorthOptimizing(op))
-    return buildLoopFunction(op);
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case<dhk::ArgumentOp, dhk::ExtentOp, dhk::LiteralOp, dhk::AllocOp, dhk::FreeOp, dhk::PlaceOp,
             dhk::ResultOp, dhk::LoadOp, dhk::CheckOp, dhk::LaunchOp, dhk::MatmulOp, dhk::SortOp,
@@ -109,176 +95,6 @@ LogicalResult EntryBuilder::build(Operation *op) {
       .Case<scf::ForOp, scf::WhileOp, scf::IfOp>([&](auto op) { return buildControl(op); })
       .Case([&](dhk::ChainOp op) { return chain(op); })
       .Default([](Operation *op) { return op->emitOpError("is not host code"); });
-}
-
-Block *EntryBuilder::addBlock(TypeRange arguments) {
-  OpBuilder::InsertionGuard guard(emitter);
-  return emitter.createBlock(unwind, arguments,
-                             SmallVector<Location>(arguments.size(), emitter.getLoc()));
-}
-
-Block *EntryBuilder::branchOn(Value condition) {
-  Block *taken = addBlock();
-  Block *other = addBlock();
-  emitter.create<cf::CondBranchOp>(condition, taken, other);
-  emitter.setInsertionPointToEnd(taken);
-  return other;
-}
-
-void EntryBuilder::jump(Block *target, ValueRange operands, Block *next) {
-  emitter.create<cf::BranchOp>(target, operands);
-  emitter.setInsertionPointToEnd(next);
-}
-
-void EntryBuilder::when(Value condition, function_ref<void()> then) {
-  Block *after = branchOn(condition);
-  then();
-  jump(after, {}, after);
-}
-
-void EntryBuilder::repeat(Int begin, Int end, Int step, function_ref<void(Int)> body) {
-  Block *header = addBlock(emitter.getI64Type());
-  jump(header, emitter.valueOf(begin), header);
-  Int trip(emitter, header->getArgument(0));
-  Block *exit = branchOn(emitter.compare(arith::CmpIPredicate::slt, trip, end));
-  body(trip);
-  jump(header, emitter.valueOf(trip + step), exit);
-}
-
-Values EntryBuilder::numbersOf(ValueRange numbers) {
-  return llvm::map_to_vector(numbers, [&](Value number) {
-    return number.getType().isIndex() ? emitter.valueOf(bindings.sizes.at(number))
-                                      : values.lookup(number);
-  });
-}
-
-SmallVector<Type> EntryBuilder::typesOf(ValueRange numbers) {
-  return llvm::map_to_vector(numbers.getTypes(), [&](Type type) {
-    return type.isIndex() ? emitter.getI64Type() : type;
-  });
-}
-
-void EntryBuilder::bind(ValueRange numbers, ValueRange built) {
-  for (auto [number, value] : llvm::zip_equal(numbers, built)) {
-    if (number.getType().isIndex())
-      bindings.sizes[number] = {emitter, value};
-    else
-      values.map(number, value);
-  }
-}
-
-/// Whether memory can stay with its buffer through a loop's swaps: they are between equal sizes.
-static bool swapsEquals(Operation *loop) {
-  auto countOf = [](Value buffer) {
-    return getAsOpFoldResult(buffer.getDefiningOp<dhk::AllocOp>().getCount());
-  };
-  auto visit = [&](dhk::SwapOp swap) {
-    return countOf(swap.getLhs()) == countOf(swap.getRhs()) ? WalkResult::advance()
-                                                            : WalkResult::interrupt();
-  };
-  return !loop->walk(visit).wasInterrupted();
-}
-
-LogicalResult EntryBuilder::buildLoopFunction(Operation *loop) {
-  OpBuilder::InsertPoint caller = emitter.saveInsertionPoint();
-  Value results = frame;
-  Block *first = addBlock();
-  emitter.setInsertionPointToEnd(first);
-  {
-    llvm::SaveAndRestore ownFrame(frame, cast<LLVM::AllocaOp>(emitter.clone(*frame)));
-    llvm::SaveAndRestore ownScratch(scratch, LLVM::AllocaOp());
-    llvm::SaveAndRestore isInside(inLoop, true);
-    SmallVector<Value> kept;
-    bool keepsSwapped = swapsEquals(loop);
-    loop->walk([&](dhk::AllocOp alloc) {
-      if (llvm::none_of(alloc->getUsers(), llvm::IsaPred<dhk::FreeOp>) ||
-          (!keepsSwapped && llvm::any_of(alloc->getUsers(), llvm::IsaPred<dhk::SwapOp>)))
-        return;
-      kept.push_back(alloc);
-      slots[alloc] = onStack(emitter.pointerType(), 1);
-      storeWord(capacities[alloc] = onStack(emitter.getI64Type(), 1), 0, emitter.valueOf(-1));
-    });
-    if (failed(build(loop)))
-      return failure();
-    for (Value buffer : kept)
-      release(buffer, 0);
-    frameWords = std::max<int64_t>(frameWords, loop->getNumResults());
-    frame.getArraySizeMutable().assign(emitter.valueOf(frameWords));
-  }
-  for (auto [position, value] : llvm::enumerate(numbersOf(loop->getResults())))
-    storeWord(results, position, value);
-
-  auto leave = [&](int32_t status) {
-    emitter.create<LLVM::ReturnOp>(
-        emitter.create<LLVM::ConstantOp>(emitter.getI32IntegerAttr(status)).getResult());
-  };
-  leave(0);
-  Block *failed = emitter.createBlock(unwind);
-  leave(1);
-  for (Block &block : llvm::make_range(first->getIterator(), failed->getIterator()))
-    for (BlockOperand &successor : block.back().getBlockOperands())
-      if (successor.get() == unwind)
-        successor.set(failed);
-
-  emitter.restoreInsertionPoint(caller);
-  requireSuccess(module.loops.extract(first, unwind, emitter, loop->getLoc()));
-  for (auto [position, type] : llvm::enumerate(typesOf(loop->getResults())))
-    bind(loop->getResult(position),
-         emitter.load(emitter.advance(results, emitter.getI64Type(), position), type));
-  return success();
-}
-
-LogicalResult EntryBuilder::buildControl(scf::ForOp op) {
-  if (!op.getInductionVar().getType().isIndex() || !areNumbers(op.getResultTypes()))
-    return op.emitOpError("is not host code");
-  ValueRange arguments = op.getBody()->getArguments();
-  Block *header = addBlock(typesOf(arguments));
-  Values next = numbersOf(op.getInitArgs());
-  next.insert(next.begin(), emitter.valueOf(bindings.sizes.at(op.getLowerBound())));
-  jump(header, next, header);
-  bind(arguments, header->getArguments());
-  Int trip = bindings.sizes.at(op.getInductionVar());
-  Block *exit = branchOn(
-      emitter.compare(arith::CmpIPredicate::slt, trip, bindings.sizes.at(op.getUpperBound())));
-  if (failed(build(*op.getBody())))
-    return failure();
-  next = numbersOf(op.getYieldedValues());
-  next.insert(next.begin(), emitter.valueOf(trip + bindings.sizes.at(op.getStep())));
-  jump(header, next, exit);
-  bind(op.getResults(), header->getArguments().drop_front());
-  return success();
-}
-
-LogicalResult EntryBuilder::buildControl(scf::WhileOp op) {
-  if (!areNumbers(op.getOperandTypes()) || !areNumbers(op.getResultTypes()))
-    return op.emitOpError("is not host code");
-  Block *header = addBlock(typesOf(op.getInits()));
-  jump(header, numbersOf(op.getInits()), header);
-  bind(op.getBeforeArguments(), header->getArguments());
-  if (failed(build(*op.getBeforeBody())))
-    return failure();
-  Values passed = numbersOf(op.getConditionOp().getArgs());
-  bind(op.getAfterArguments(), passed);
-  bind(op.getResults(), passed);
-  Block *exit = branchOn(values.lookup(op.getConditionOp().getCondition()));
-  if (failed(build(*op.getAfterBody())))
-    return failure();
-  jump(header, numbersOf(op.getYieldOp().getResults()), exit);
-  return success();
-}
-
-LogicalResult EntryBuilder::buildControl(scf::IfOp op) {
-  if (op.getElseRegion().empty() || !areNumbers(op.getResultTypes()))
-    return op.emitOpError("is not host code");
-  Block *other = branchOn(values.lookup(op.getCondition()));
-  Block *after = addBlock(typesOf(op.getResults()));
-  for (auto [block, next] : {std::pair(op.thenBlock(), other), {op.elseBlock(), after}}) {
-    if (failed(build(*block)))
-      return failure();
-    jump(after, numbersOf(block->getTerminator()->getOperands()), next);
-  }
-  bind(op.getResults(), after->getArguments());
-  return success();
 }
 
 Value EntryBuilder::onStack(Type element, int64_t count) {
@@ -371,7 +187,13 @@ void EntryBuilder::buildArithmetic(Operation *op) {
     if (operand.getType().isIndex())
       values.map(operand, emitter.create<arith::IndexCastOp>(
                               operand.getType(), emitter.valueOf(bindings.sizes.at(operand))));
-  emitter.clone(*op, values);
+  Operation *copy = emitter.clone(*op, values);
+  // A branch that is never taken costs less than waiting for the select.
+  if (copy->removeAttr(kWrapAttr) && isa<arith::SelectOp>(copy)) {
+    ImplicitLocOpBuilder before(op->getLoc(), copy);
+    Value never = before.create<arith::ConstantIntOp>(0, 1);
+    copy->setOperand(0, before.create<LLVM::ExpectOp>(copy->getOperand(0), never));
+  }
   for (Value result : op->getResults())
     if (result.getType().isIndex())
       bindings.sizes[result] = {

@@ -88,6 +88,8 @@ protected:
   virtual LogicalResult chain(dhk::ChainOp op) { return op.emitOpError("is for the CPU only"); }
   /// Whether the host can touch buffers itself, and so runs scalar code.
   virtual bool sharesMemory() const { return true; }
+  /// Runs a `DhKernel` on threads. Only a host that shares memory is asked to.
+  virtual void spread(StringRef kernel, ValueRange words, Int tasks, Int work) {}
   /// The buffer that holds one of the module's constants.
   virtual Value bufferOf(Value constant, int64_t bytes) { return constant; }
   virtual Value read(Value pointer, Type element) { return emitter.load(pointer, element); }
@@ -116,10 +118,16 @@ protected:
 private:
   LogicalResult build(Block &block);
   LogicalResult build(Operation *op);
+  // EntryControl.cpp: branches and loops.
+  LogicalResult buildControl(Operation *op);
+  LogicalResult buildFor(scf::ForOp op, Int begin, Int end);
+  LogicalResult buildWhile(scf::WhileOp op);
+  LogicalResult buildIf(scf::IfOp op);
+  /// Builds a function of its own with `buildBody`, and a call of it. Null on failure.
+  LLVM::CallOp buildFunction(function_ref<LogicalResult()> buildBody);
   LogicalResult buildLoopFunction(Operation *loop);
-  LogicalResult buildControl(scf::ForOp op);
-  LogicalResult buildControl(scf::WhileOp op);
-  LogicalResult buildControl(scf::IfOp op);
+  LogicalResult buildOnThreads(scf::ForOp loop, int64_t tripWork);
+
   void buildArithmetic(Operation *op);
   void buildOp(dhk::ArgumentOp op);
   void buildOp(dhk::ExtentOp op);

@@ -6,6 +6,9 @@ using namespace mlir;
 using namespace mlir::dh;
 using arith::CmpIPredicate;
 
+/// No memory has this many bytes, and a loop would take years over this many trips.
+constexpr int64_t kImmense = int64_t{1} << 56;
+
 MixedSizes::MixedSizes(ArrayRef<SizeExpr> sizes, function_ref<Value(const SizeExpr &)> valueOf) {
   for (const SizeExpr &size : sizes) {
     Value value = valueOf(size);
@@ -19,6 +22,16 @@ SizeExpr HostBuilder::symbolFor(Value value, bool nonNegative) {
   symbols.push_back(value);
   bounds.addSymbol(nonNegative);
   return SizeExpr(SizeSymbol{static_cast<unsigned>(symbols.size() - 1), nonNegative});
+}
+
+SizeExpr HostBuilder::counterFor(Value counter, const SizeExpr &count) {
+  SizeExpr number = symbolFor(counter, /*nonNegative=*/true);
+  if (bounds.fits(count)) {
+    bounds.assumeAtMost(1, count);
+    bounds.assumeAtMost(number + 1, count);
+  }
+  bounds.assumeAtMost(number, kImmense);
+  return number;
 }
 
 bool HostBuilder::isAvailable(Value value) {
@@ -135,6 +148,14 @@ void HostBuilder::requireNoOverflow(const SizeExpr &count) {
   }
   Value fits = create<arith::CmpFOp>(arith::CmpFPredicate::OLT, sum, real(limit * limit));
   create<dhk::CheckOp>(fits, "ValueError", "array is too big", ValueRange());
+}
+
+void HostBuilder::requireModest(const SizeExpr &size) {
+  if (size.isStatic() || !bounds.fits(size) || bounds.isAtMost(size, kImmense))
+    return;
+  Value valid = compare(CmpIPredicate::sle, size, kImmense);
+  create<dhk::CheckOp>(valid, "ValueError", "array is too big", ValueRange());
+  bounds.assumeAtMost(size, kImmense);
 }
 
 void HostBuilder::requireNonZero(const SizeExpr &divisor) {

@@ -34,6 +34,8 @@ public:
 
   /// A new symbol for a host value of type index.
   SizeExpr symbolFor(Value value, bool nonNegative);
+  /// A new symbol for the counter of the loop that is being built.
+  SizeExpr counterFor(Value counter, const SizeExpr &count);
   unsigned getSymbolCount() const { return symbols.size(); }
   Value valueOf(const SizeExpr &size);
   MixedSizes mixed(ArrayRef<SizeExpr> sizes);
@@ -55,6 +57,8 @@ public:
   void requireSize(const SizeExpr &size);
   /// Checks that computing `count` cannot overflow.
   void requireNoOverflow(const SizeExpr &count);
+  /// Checks that a size is far from overflowing, as that of any axis in memory is.
+  void requireModest(const SizeExpr &size);
   void requireNonZero(const SizeExpr &divisor);
   /// Checks that `index` lies on an axis of `size` elements, unless `users` is 0.
   void requireInRange(const SizeExpr &index, const SizeExpr &size, const SizeExpr &users);

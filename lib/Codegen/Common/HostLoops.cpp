@@ -22,6 +22,10 @@ namespace {
 constexpr int64_t kLargestLocal = 32;
 /// A longer body gains too little to be compiled twice.
 constexpr size_t kLongestCopied = 1000;
+/// Stands for a number of trips that is not known.
+constexpr int64_t kFewTrips = 16;
+/// The rough cycles of a loop that repay waking threads.
+constexpr double kLeastShared = 30000;
 
 bool isWord(Type type) { return type.isIndex() || type.isInteger(64); }
 
@@ -188,15 +192,61 @@ private:
   Value isSafe;
 };
 
+/// Whether an op neither fails nor calls anything.
+bool isPlain(Operation *op) {
+  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+         isa<scf::IfOp, scf::YieldOp, dhk::GcdOp, dhk::LoadOp, dhk::StoreOp, dhk::LocalOp>(op);
+}
+
 bool isShortAndScalar(scf::ForOp loop) {
   size_t length = 0;
   auto visit = [&](Operation *op) {
-    bool isScalar =
-        isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
-        isa<scf::IfOp, scf::YieldOp, dhk::LoadOp, dhk::StoreOp, dhk::CheckOp, dhk::LocalOp>(op);
+    bool isScalar = isPlain(op) || isa<dhk::CheckOp>(op);
     return isScalar && ++length <= kLongestCopied ? WalkResult::advance() : WalkResult::interrupt();
   };
   return !loop.getBody()->walk<WalkOrder::PreOrder>(visit).wasInterrupted();
+}
+
+double tripsOf(Operation *loop) {
+  auto counted = dyn_cast<scf::ForOp>(loop);
+  std::optional<int64_t> count = counted ? getConstantIntValue(counted.getUpperBound()) : kFewTrips;
+  return static_cast<double>(std::max<int64_t>(count.value_or(kFewTrips), 0));
+}
+
+/// The rough cycles of one pass through an op's regions, if they are only loops of plain ops. The
+/// guess is low, as suits code that LLVM vectorises.
+std::optional<double> workIn(Operation *parent) {
+  double work = 0;
+  for (Region &region : parent->getRegions()) {
+    for (Operation &op : region.getOps()) {
+      bool isLoop = isa<scf::ForOp, scf::WhileOp>(op);
+      std::optional<double> inner = workIn(&op);
+      if (!inner || !(isLoop || isPlain(&op) || isa<scf::ConditionOp>(op)))
+        return std::nullopt;
+      bool isFree = llvm::any_of(op.getResultTypes(), llvm::IsaPred<IndexType>) ||
+                    isa<arith::ConstantOp, arith::IndexCastOp>(op);
+      bool isSlow = isa<math::MathDialect>(op.getDialect()) || isa<arith::DivFOp>(op);
+      work += *inner * (isLoop ? tripsOf(&op) : 1) + (isSlow ? 2 : isFree ? 0 : 0.2);
+    }
+  }
+  return work;
+}
+
+/// A loop that may fail stays on one thread, so that it fails where Python's does.
+void chooseForThreads(scf::ForOp loop) {
+  if (!loop->removeAttr(dh::kIndependentAttr) || loop.getNumResults() != 0)
+    return;
+  for (Operation *outer = loop->getParentOp(); outer; outer = outer->getParentOp())
+    if (outer->hasAttr(dh::kWorkAttr))
+      return;
+  std::optional<double> work = workIn(loop);
+  if (!work)
+    return;
+  bool isLong = getConstantIntValue(loop.getUpperBound()) ? *work * tripsOf(loop) >= kLeastShared
+                                                          : *work >= kFewTrips;
+  if (isLong)
+    loop->setAttr(dh::kWorkAttr, Builder(loop).getI64IntegerAttr(
+                                     static_cast<int64_t>(std::clamp(*work, 1.0, kLeastShared))));
 }
 
 void moveToStack(dhk::AllocOp alloc) {
@@ -217,4 +267,5 @@ void dh::tidyHostLoops(Region &hostCode) {
     if (isShortAndScalar(loop))
       CheckHoister(loop).hoist();
   });
+  hostCode.walk<WalkOrder::PreOrder>(chooseForThreads);
 }

@@ -5,8 +5,15 @@
 
 namespace mlir::dh {
 
-/// Moves to the stack the small buffers that only the host's loops touch, and takes the checks out
-/// of its innermost loops.
+/// On an `scf.for` whose loads and stores never meet those of another trip.
+inline constexpr StringLiteral kIndependentAttr = "dhk.independent";
+/// On one that threads may share: the rough cycles of a trip.
+inline constexpr StringLiteral kWorkAttr = "dhk.work";
+/// On the `arith.select` that makes a negative index count from the end.
+inline constexpr StringLiteral kWrapAttr = "dhk.wrap";
+
+/// Moves to the stack the small buffers that only the host's loops touch, takes the checks out of
+/// its innermost loops, and chooses the loops for threads.
 void tidyHostLoops(Region &hostCode);
 
 } // namespace mlir::dh

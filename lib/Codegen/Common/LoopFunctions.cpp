@@ -1,4 +1,5 @@
 #include "LoopFunctions.h"
+#include "Emitter.h"
 
 #include "mlir/IR/OperationSupport.h"
 #include "llvm/ADT/MapVector.h"
@@ -29,7 +30,7 @@ static SmallVector<Value> isolate(Region &region) {
   return arguments;
 }
 
-Value LoopFunctions::extract(Block *first, Block *end, OpBuilder &caller, Location loc) {
+LLVM::CallOp LoopFunctions::extract(Block *first, Block *end, OpBuilder &caller, Location loc) {
   auto entry = cast<LLVM::LLVMFuncOp>(first->getParentOp());
   OpBuilder builder(entry);
   Type status = builder.getI32Type();
@@ -59,5 +60,27 @@ Value LoopFunctions::extract(Block *first, Block *end, OpBuilder &caller, Locati
     alike.push_back(function);
   else
     std::exchange(function, *equal).erase();
-  return caller.create<LLVM::CallOp>(loc, function, arguments).getResult();
+  return caller.create<LLVM::CallOp>(loc, function, arguments);
+}
+
+LLVM::LLVMFuncOp LoopFunctions::kernelFor(LLVM::CallOp call, Value begin, Value end) {
+  OpBuilder builder(call->getParentOp());
+  Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
+  Type i64 = builder.getI64Type();
+  auto kernel = builder.create<LLVM::LLVMFuncOp>(
+      call.getLoc(), (*call.getCallee() + ".share" + Twine(count++)).str(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(builder.getContext()),
+                                  {pointer, i64, i64, pointer}));
+  kernel.setVisibility_(LLVM::Visibility::Hidden);
+  Emitter emitter(kernel);
+  Values operands;
+  for (auto [position, operand] : llvm::enumerate(call.getOperands())) {
+    Value word = emitter.advance(emitter.argument(0), i64, static_cast<int64_t>(position));
+    operands.push_back(operand == begin ? emitter.argument(1)
+                       : operand == end ? emitter.argument(2)
+                                        : emitter.load(word, operand.getType()));
+  }
+  emitter.clone(*call)->setOperands(operands);
+  emitter.create<LLVM::ReturnOp>(ValueRange());
+  return kernel;
 }

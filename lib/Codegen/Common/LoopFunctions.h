@@ -11,7 +11,10 @@ class LoopFunctions {
 public:
   /// Moves the blocks in [first, end), which return a status, to a function, and calls that at
   /// `caller`. No pointer that they take from outside may reach what is written through another.
-  Value extract(Block *first, Block *end, OpBuilder &caller, Location loc);
+  LLVM::CallOp extract(Block *first, Block *end, OpBuilder &caller, Location loc);
+  /// A `DhKernel` that makes a call, with its range of tasks for `begin` and `end`. Its words are
+  /// the call's operands.
+  LLVM::LLVMFuncOp kernelFor(LLVM::CallOp call, Value begin, Value end);
 
 private:
   size_t count = 0;

@@ -14,8 +14,6 @@ using namespace mlir::dh;
 
 /// Up to this many elements, a copy is cheaper than a swap, whose buffers are not in the arena.
 constexpr int64_t kLargestCopied = 256;
-/// No loop gets this far: it would take years.
-constexpr int64_t kMostTrips = int64_t{1} << 56;
 
 static Value bufferOf(const LazyTensor &stored) { return stored.expr->layout.buffer; }
 
@@ -221,9 +219,8 @@ Block *Lowering::createLoop(RegionOpInterface op, const LazyTensor &condition,
   endSegment(loop);
   host.within(loop.getBeforeBody(), [&] {
     ValueRange carried = loop.getBeforeArguments();
-    host.create<scf::ConditionOp>(isInRegister(op->getResult(0)) ? carried.front()
-                                                                 : readOnHost(inMemory),
-                                  carried);
+    host.create<scf::ConditionOp>(
+        isInRegister(op->getResult(0)) ? carried.front() : readOnHost(inMemory), carried);
   });
   return loop.getAfterBody();
 }
@@ -260,19 +257,14 @@ void Lowering::lowerLoop(RegionOpInterface op) {
       inputs[first + result.getResultNumber()] = scalars->holding(value, result.getType());
   };
 
+  // Indices near the end of an axis then cannot wrap.
+  if (scalars == &outermost)
+    for (const LazyTensor &input : inputs)
+      for (const SizeExpr &size : input.shape)
+        host.requireModest(size);
+
   Block *trip = createLoop(op, isa<WhileOp>(*op) ? inputs[first] : LazyTensor(), registers);
-  host.within(trip, [&] {
-    if (auto counted = dyn_cast<ForOp>(*op)) {
-      SizeExpr count = sizes.at(counted.getCount());
-      SizeExpr number = host.symbolFor(trip->getArgument(0), /*nonNegative=*/true);
-      if (host.bounds.fits(count)) {
-        host.bounds.assumeAtMost(1, count);
-        host.bounds.assumeAtMost(number + 1, count);
-      }
-      host.bounds.assumeAtMost(number, kMostTrips);
-      for (TripOp each : block.getOps<TripOp>())
-        sizes[each] = number;
-    }
+  auto lowerTrip = [&] {
     bindRegisters(trip->getArguments().take_back(registers.size()));
     Body body = lowerBody(op->getRegion(0), inputs, homes);
     for (auto [index, home] : llvm::enumerate(homes)) {
@@ -291,6 +283,18 @@ void Lowering::lowerLoop(RegionOpInterface op) {
     for (auto [result, next] : llvm::zip_equal(inRegisters, registers))
       next = scalars->valueOf(body.yielded[result.getResultNumber()]);
     leaveBody(std::move(body), homes, registers);
+  };
+  host.within(trip, [&] {
+    auto counted = dyn_cast<ForOp>(*op);
+    if (!counted)
+      return lowerTrip();
+    SizeExpr number = host.counterFor(trip->getArgument(0), sizes.at(counted.getCount()));
+    for (TripOp each : block.getOps<TripOp>())
+      sizes[each] = number;
+    if (scalars)
+      scalars->watchTrips(trip->getParentOp(), number, lowerTrip);
+    else
+      lowerTrip();
   });
   bindRegisters(trip->getParentOp()->getResults());
   for (auto [result, input] : llvm::zip_equal(op->getResults(), ArrayRef(inputs).drop_front(first)))

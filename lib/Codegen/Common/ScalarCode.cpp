@@ -1,4 +1,5 @@
 #include "ScalarCode.h"
+#include "HostLoops.h"
 #include "ScalarFunctions.h"
 
 #include "downhaul/Codegen/KernelOps.h"
@@ -72,8 +73,25 @@ Value ScalarCode::valueOf(const Expr *scalar) {
                                          host.valueOf(scalar->layout.offset));
 }
 
-MixedSizes ScalarCode::addressOf(const Layout &layout, const Expr *indirect) {
-  return host.mixed(indirect ? layout.offset + sizeOf({{}, indirect}) : layout.offset);
+bool ScalarCode::varies(const SizeExpr &size) const {
+  return llvm::any_of(size.getTerms(),
+                      [&](const auto &term) { return term.first.back().id >= outerSymbols; });
+}
+
+void ScalarCode::watchTrips(Operation *loop, const SizeExpr &counter, function_ref<void()> build) {
+  loops.emplace_back(loop, Independence(counter.getTerms().front().first.front()));
+  build();
+  if (loops.back().second.holds())
+    loop->setAttr(kIndependentAttr, host.getUnitAttr());
+  loops.pop_back();
+}
+
+MixedSizes ScalarCode::addressOf(const Layout &layout, const Expr *indirect, bool isStore) {
+  SizeExpr offset = indirect ? layout.offset + sizeOf({{}, indirect}) : layout.offset;
+  for (auto &[loop, trips] : loops)
+    if (!loop->isAncestor(layout.buffer.getDefiningOp()))
+      trips.add(layout.buffer, offset, isStore, host.bounds);
+  return host.mixed(offset);
 }
 
 const Expr *ScalarCode::computeNode(const Expr &node, ArrayRef<const Expr *> operands) {
@@ -86,7 +104,8 @@ const Expr *ScalarCode::computeNode(const Expr &node, ArrayRef<const Expr *> ope
     return host.bounds.fits(number) ? integer(number) : scalarFor(valueOf(&node), node.type);
   }
   if (node.kind == Expr::Load) {
-    MixedSizes address = addressOf(node.layout, operands.empty() ? nullptr : operands.front());
+    MixedSizes address =
+        addressOf(node.layout, operands.empty() ? nullptr : operands.front(), /*isStore=*/false);
     auto load = host.create<dhk::LoadOp>(dhk::scalarTypeOf(node.type), node.layout.buffer,
                                          address.dynamic, address.statics, Value());
     order(load, node.layout.buffer);
@@ -95,9 +114,12 @@ const Expr *ScalarCode::computeNode(const Expr &node, ArrayRef<const Expr *> ope
   if (const Expr *folded = fold(node, operands))
     return folded;
   auto inputs = llvm::map_to_vector(operands, [&](const Expr *each) { return valueOf(each); });
-  const Expr *result = scalarFor(emitScalarFunction(host, node.function, node.attribute,
-                                                    operands.front()->type, node.type, inputs),
-                                 node.type, limitsOf(node, operands));
+  Value value = emitScalarFunction(host, node.function, node.attribute, operands.front()->type,
+                                   node.type, inputs);
+  Limits limits = limitsOf(node, operands);
+  if (limits.isWrapped)
+    value.getDefiningOp()->setAttr(kWrapAttr, host.getUnitAttr());
+  const Expr *result = scalarFor(value, node.type, limits);
   if (node.type.isInteger(1)) {
     Consequences found = consequencesOf(node, operands);
     consequences[result] = std::move(found);
@@ -177,8 +199,9 @@ bool ScalarCode::unroll(const Loop &loop) {
           continue;
       }
       Value buffer = store.target.buffer;
-      MixedSizes address = addressOf(View::slice(position, {}).apply(store.target),
-                                     store.indirect ? compute(store.indirect, position) : nullptr);
+      MixedSizes address =
+          addressOf(View::slice(position, {}).apply(store.target),
+                    store.indirect ? compute(store.indirect, position) : nullptr, /*isStore=*/true);
       order(host.create<dhk::StoreOp>(valueOf(value), buffer, address.dynamic, address.statics,
                                       Value(), nullptr),
             buffer);

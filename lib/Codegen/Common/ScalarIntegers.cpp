@@ -151,6 +151,6 @@ ScalarCode::Limits ScalarCode::limitsOf(const Expr &node, ArrayRef<const Expr *>
   SizeExpr size = *x - *y;
   if (consequences[operands.front()] == Consequences{{{*y}, {*y * -1 - 1}}} &&
       bounds.isAtMost(0, *x) && bounds.isAtMost(*y + 1, size))
-    return {{0}, {size - 1}, {}};
+    return {{0}, {size - 1}, {}, /*isWrapped=*/true};
   return {{}, {}, {*x, *y}};
 }
