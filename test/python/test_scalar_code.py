@@ -45,7 +45,13 @@ class RandomNest:
     def index(self, counters):
         i, j = self.choose(counters), self.choose(counters)
         plain = [i, i, i, f"{i} - 1", f"{i} + 1", f"-{i}", f"n - 1 - {i}", f"{i} - {j}", "2"]
-        by_data = [f"({i} * {j}) % n", f"p % {SIZE}", f"c[{i}] & 15", f"c[{i}] % 9 - 4", f"{i} // 2"]
+        by_data = [
+            f"({i} * {j}) % n",
+            f"p % {SIZE}",
+            f"c[{i}] & 15",
+            f"c[{i}] % 9 - 4",
+            f"{i} // 2",
+        ]
         return self.choose(plain + by_data)
 
     def element(self, counters):

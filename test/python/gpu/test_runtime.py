@@ -135,6 +135,21 @@ def test_symbolic_sizes():
         assert [each.tolist() for each in f(x)] == [(x + 1).tolist(), x[x > 2].tolist()]
 
 
+def test_loops_over_single_elements():
+    def substitute(a, x, n):
+        x = x.copy()
+        for i in range(n):
+            for j in range(i):
+                if a[i, j] % 3 != 0:
+                    x[i] -= a[i, j] * x[j - 1]
+        return x
+
+    compiled, a, x = jit(substitute), grid(5, 5, dtype=int), grid(5, dtype=int)
+    assert_array_equal(compiled(a, x, 5), substitute(a, x, 5))
+    with pytest.raises(IndexError, match="index 5 "):
+        compiled(a, x, 6)
+
+
 def draw_twice(n):
     dh.random.random(0)
     return dh.random.integers(100, size=3) + n
