@@ -4,6 +4,7 @@ Whole numbers make every order of summation give exactly NumPy's result.
 """
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -50,6 +51,15 @@ def test_every_edge_with_and_without_an_epilogue(dtype):
     sizes = [(11, 13, 17), *small, (50, 1100, 530), (800, 37, 1030), (200, 210, 64)]
     kernels = check(products, *itertools.starmap(case, sizes), dynamic=True)
     assert kernels.count("dhk.chain") == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_inner_loops_keep_their_sums_in_registers(dtype):
+    a = whole(64, 64, dtype=dtype)
+    assembly = dh.trace(np.matmul, a, a).compile().stages["asm"]
+    loops = [block for block in re.split(r"\n\.LBB", assembly) if "prefetcht1" in block]
+    assert len(loops) == 3
+    assert not [line for loop in loops for line in re.findall(r"mm\d+, .*\(%rsp\)", loop)]
 
 
 def test_epilogues_that_move_what_they_store():
@@ -102,7 +112,7 @@ def test_attention_stores_no_scores():
 def test_chains_keep_what_is_used_later_and_stop_at_columns():
     def by_columns(q, k, v):
         scores = q @ k.T
-        return ((scores - scores.max(0)) @ v, (q @ -k.T).T @ q)
+        return ((scores - scores.max(0)) @ v, abs(q @ -k.T).T @ q)
 
     assert steps_in_chain(check(mix, heads((), 400, 200))) == 2
     assert steps_in_chain(check(by_columns, heads((), 300, 300))) < 2

@@ -17,17 +17,19 @@ constexpr int64_t kDhShortStripRows = 4;
 constexpr int64_t kDhLineBytes = 64;
 /// The widest tile has this many lines. A `packed` operand has a multiple of it.
 constexpr int64_t kDhMostLines = 4;
+/// How many lines on in memory the inner loop prefetches from the right operand.
+constexpr int64_t kDhLinesAhead = 4;
 /// The steps in depth between two prefetches.
 constexpr int64_t kDhStepsInTrip = 4;
 
-/// A strip of rows times adjacent tiles of a packed operand. The kernel's `begin` is the number of
+/// A strip of rows times adjacent tiles of the right operand. The kernel's `begin` is the number of
 /// rows, and its `end` that of columns, which it rounds up to half a tile.
 struct DhStrip {
   const void *lhs[kDhStripRows];
   void *product[kDhStripRows];
   const void *lines;
   /// In elements.
-  int64_t lineStride;
+  int64_t lineStride, levelStride;
   int64_t depth;
   int64_t addsToProduct;
   /// Fetched into the second-level cache meanwhile, moving by `aheadStep` bytes in each trip.

@@ -152,6 +152,10 @@ private:
          sort.length * kDhSortScratchBytes});
   }
 
+  void spread(StringRef kernel, ValueRange words, Int tasks, Int work) override {
+    run(kernel, {words, tasks, work, 0});
+  }
+
   void run(StringRef kernel, const Launch &launch) {
     Value words = inFrame(launch.words);
     int64_t scratchBytes = launch.scratchBytes.getStatic().value_or(INT64_MAX);

@@ -77,6 +77,7 @@ private:
   /// The sums of a tile, in registers, row by row.
   Values multiply(int64_t rows, int64_t vectors, Int column) {
     Int lineStride = word(offsetof(DhStrip, lineStride));
+    Int levelStride = word(offsetof(DhStrip, levelStride));
     Int inLine = tiling.columns < tiling.line ? column % tiling.line : 0;
     Value tile = at(pointer(offsetof(DhStrip, lines)), column / tiling.line * lineStride + inLine);
     Values lhs;
@@ -86,8 +87,12 @@ private:
     auto step = [&](Int level, int64_t further, ValueRange sums) {
       Values right;
       for (int64_t first = 0; first < vectors * tiling.lanes; first += tiling.lanes) {
-        Value line = at(tile, lineStride * (first / tiling.line) + level * tiling.line);
-        right.push_back(load(at(line, further * tiling.line + first % tiling.line), tiling.lanes));
+        Value line = at(at(tile, lineStride * (first / tiling.line) + level * levelStride),
+                        levelStride * further);
+        // In an operand that is not packed, this is for a tile further along.
+        if (first % tiling.line == 0)
+          emitter.prefetch(at(line, kDhLinesAhead * tiling.line), kDhLineBytes);
+        right.push_back(load(at(line, first % tiling.line), tiling.lanes));
       }
       Values next;
       for (Value row : lhs) {
@@ -101,6 +106,7 @@ private:
     };
 
     Int depth = word(offsetof(DhStrip, depth));
+    // The loop has no integer register to spare. With one more in use, LLVM spills sums.
     Int aheadStep = word(offsetof(DhStrip, aheadStep));
     Values state(rows * vectors, emitter.splat(emitter.getZeroAttr(element), tiling.lanes));
     state.push_back(pointer(offsetof(DhStrip, ahead)));

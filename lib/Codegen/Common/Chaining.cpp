@@ -13,6 +13,8 @@ using Work = std::variant<Group, Matmul>;
 
 /// How many launches on from a product to look for the next of its chain.
 constexpr size_t kWindow = 12;
+/// A product that is put off for longer would keep its operands alive, and find them cold.
+constexpr size_t kLongestMove = 24;
 /// Past this depth, a product's arithmetic hides the traffic of its result.
 constexpr int64_t kShallow = 256;
 /// A smaller result stays in the cache as it is. Fewer rows would not keep threads busy.
@@ -87,19 +89,11 @@ std::optional<Loop> alignWith(const Matmul &matmul, const Loop &loop, ExprPool &
     return std::nullopt;
 
   View view = View::transpose(loop.shape, order);
-  Loop aligned{loop.loc, Sizes(ArrayRef(view.shape).drop_back(columnAxes)), loop.stores};
-  aligned.shape.push_back(columnsOf(matmul));
-  auto align = [&](const Layout &layout) {
-    return reshapeLayout(view.apply(layout), view.shape, aligned.shape);
-  };
-  for (Store &store : aligned.stores) {
-    std::optional<Layout> target = align(store.target);
-    store.value = pool.mapLayouts(store.value, align);
-    if (!target || !store.value || store.indirect)
-      return std::nullopt;
-    store.target = *target;
-  }
-  return aligned;
+  Sizes shape(ArrayRef(view.shape).drop_back(columnAxes));
+  shape.push_back(columnsOf(matmul));
+  return loop.mapped(shape, pool, [&](const Layout &layout) {
+    return reshapeLayout(view.apply(layout), view.shape, shape);
+  });
 }
 
 /// Moves each product down to the loop that is its epilogue.
@@ -126,7 +120,8 @@ void attachEpilogues(MutableArrayRef<Step> steps, const DenseMap<Value, size_t> 
     llvm::sort(candidates, std::greater());
     for (size_t candidate : candidates) {
       Matmul matmul = std::get<Matmul>(steps[candidate].works.front());
-      if (steps[candidate].before != step.before ||
+      if (steps[candidate].before != step.before || position - candidate > kLongestMove ||
+
           lastWrites.lookup(matmul.lhs.buffer) > candidate ||
           lastWrites.lookup(matmul.rhs.buffer) > candidate)
         continue;

@@ -74,7 +74,7 @@ LogicalResult fuse(func::FuncOp function, Target target, KernelTable &kernels,
 
   std::vector<Step> steps;
   for (Segment &segment : *segments)
-    for (auto &work : groupStages(std::move(segment.stages), target))
+    for (auto &work : groupStages(std::move(segment.stages), target, pool))
       steps.push_back({{std::move(work)}, segment.end});
   DenseSet<Value> sharedBuffers = findSharedBuffers(steps);
   if (target == Target::Cpu)
@@ -96,7 +96,8 @@ LogicalResult fuse(func::FuncOp function, Target target, KernelTable &kernels,
       op->erase();
   });
   function.getBody().takeBody(hostCode);
-  tidyHostLoops(function.getBody());
+  if (target == Target::Cpu)
+    tidyHostLoops(function.getBody());
   function.setFunctionType(host.getFunctionType({}, {}));
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();

@@ -137,9 +137,30 @@ bool tryToJoin(Group &group, Loop &loop, bool onlyToMerge, Target target) {
   return true;
 }
 
+/// The loop with the leading axes of a group, if it has the same rows on other axes. A reshape
+/// between two ops leaves them so.
+std::optional<Loop> withRowsOf(const Group &group, const Loop &loop, ExprPool &pool) {
+  for (ArrayRef<SizeExpr> rows = ArrayRef(group.loops.back().shape).take_front(group.shared);
+       !rows.empty(); rows = rows.drop_back()) {
+    for (unsigned axes = 1; axes <= loop.parallelRank(); ++axes) {
+      ArrayRef<SizeExpr> own = ArrayRef(loop.shape).take_front(axes);
+      if (productOf(own) != productOf(rows))
+        continue;
+      if (own == rows)
+        return std::nullopt;
+      Sizes shape(rows);
+      shape.append(loop.shape.begin() + axes, loop.shape.end());
+      return loop.mapped(shape, pool, [&](const Layout &layout) {
+        return reshapeLayout(layout, loop.shape, shape);
+      });
+    }
+  }
+  return std::nullopt;
+}
+
 class Grouper {
 public:
-  explicit Grouper(Target target) : target(target) {}
+  Grouper(Target target, ExprPool &pool) : target(target), pool(pool) {}
 
   void add(Loop loop) {
     SmallVector<Value> reads;
@@ -152,7 +173,7 @@ public:
     // The loop joins a group that it depends on, or else one that reads the same memory.
     Node *home = nullptr;
     for (Node *node : ArrayRef(needs).take_front(kMostCandidates))
-      if (!home && tryToJoin(*node, loop, needs, /*onlyToMerge=*/false))
+      if (!home && tryToJoin(*node, loop, needs, isBetterAsEpilogue(loop, reads, node)))
         home = node;
     for (Value buffer : ArrayRef(reads).take_front(kMostCandidates)) {
       ArrayRef<Node *> readers = buffers[buffer].readers;
@@ -207,11 +228,25 @@ private:
     return sorted;
   }
 
+  /// Whether a loop reads a product, and nothing from a node, such as one that fills its border.
+  bool isBetterAsEpilogue(const Loop &loop, ArrayRef<Value> reads, Node *node) {
+    bool readsProduct = false;
+    for (Value buffer : reads) {
+      Node *writer = buffers[buffer].writer;
+      if (writer == node)
+        return false;
+      readsProduct |= writer && std::holds_alternative<Matmul>(writer->work);
+    }
+    return readsProduct && loop.reduced == 0 && target == Target::Cpu;
+  }
+
   bool tryToJoin(Node &node, Loop &loop, ArrayRef<Node *> needs, bool onlyToMerge) {
     auto *group = std::get_if<Group>(&node.work);
     bool isLateEnough = needs.empty() || needs.front()->position <= node.position;
-    if (!group || (!isLateEnough && node.isNeeded) ||
-        !::tryToJoin(*group, loop, onlyToMerge, target))
+    if (!group || (!isLateEnough && node.isNeeded))
+      return false;
+    std::optional<Loop> regrouped = withRowsOf(*group, loop, pool);
+    if (!::tryToJoin(*group, regrouped ? *regrouped : loop, onlyToMerge, target))
       return false;
     if (!isLateEnough)
       node.position = nextPosition++;
@@ -230,6 +265,7 @@ private:
   }
 
   Target target;
+  ExprPool &pool;
   std::deque<Node> nodes;
   DenseMap<Value, BufferUsers> buffers;
   size_t nextPosition = 0;
@@ -240,8 +276,8 @@ private:
 bool Group::isTiny() const { return llvm::all_of(loops, ::isTiny); }
 
 std::vector<std::variant<Group, Matmul>>
-dh::groupStages(std::vector<std::variant<Loop, Matmul>> stages, Target target) {
-  Grouper grouper(target);
+dh::groupStages(std::vector<std::variant<Loop, Matmul>> stages, Target target, ExprPool &pool) {
+  Grouper grouper(target, pool);
   for (auto &stage : stages)
     std::visit([&](auto &work) { grouper.add(std::move(work)); }, stage);
   return grouper.finish();

@@ -22,7 +22,7 @@ struct Group {
 /// Joins loops that can run row by row, so that what they pass on stays in the cache, and merges
 /// those that can run element by element. The result is in an order that keeps all dependences.
 std::vector<std::variant<Group, Matmul>> groupStages(std::vector<std::variant<Loop, Matmul>> stages,
-                                                     Target target);
+                                                     Target target, ExprPool &pool);
 
 } // namespace mlir::dh
 

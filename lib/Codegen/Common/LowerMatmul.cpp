@@ -13,6 +13,7 @@ namespace {
 
 /// How many ops may stand between a reshape and the product that reads it.
 constexpr int kLongestWait = 64;
+constexpr int64_t kFewRows = 16;
 /// Shorter runs of a folded depth are better copied by a kernel.
 constexpr int64_t kShortestRun = 8;
 
@@ -88,6 +89,12 @@ std::optional<int64_t> usedColumnsOf(DotOp op) {
   return used > 1 && used < op.getType().getShape().back() ? std::optional(used) : std::nullopt;
 }
 
+/// Whether a product's one user puts its rows last, as the gradient of a layer's weights does.
+bool isOnlyTransposed(DotOp op) {
+  auto transpose = op->hasOneUse() ? dyn_cast<TransposeOp>(*op->user_begin()) : nullptr;
+  return transpose && transpose.getPermutation().back() == op.getType().getRank() - 2;
+}
+
 /// A batch that shares its right operand is one tall product, which packs that operand once.
 void mergeBatchIntoRows(Matmul &matmul) {
   for (size_t row = matmul.sizes.size() - 3; row > 0; --row) {
@@ -152,6 +159,18 @@ LazyTensor Lowering::lowerMatmul(DotOp op, const Sizes &sizes) {
   Sizes computed = sizes;
   if (std::optional<int64_t> used = packed ? usedColumnsOf(op) : std::nullopt)
     computed[sizes.size() - 2] = *used;
+  // The transpose of a product is the product of the transposes, and then needs no copy.
+  size_t row = sizes.size() - 3;
+  // It also lets a few rows be packed, in place of a large transposed operand.
+  bool packsFewer = machine == Target::Cpu && sizes[row].estimate() <= kFewRows &&
+                    sizes[row + 1].estimate() >= 8 * kFewRows && rhs.layout.strides[row] == 1;
+  bool transposes =
+      !packed && !unreshaped.contains(op.getLhs()) && (packsFewer || isOnlyTransposed(op));
+  if (transposes) {
+    std::swap(lhs, rhs);
+    for (Sizes *list : {&computed, &lhs.layout.strides, &rhs.layout.strides})
+      std::swap((*list)[row], (*list)[row + 1]);
+  }
   LazyTensor product =
       allocate(type ? type : op.getType().getElementType(), ArrayRef(computed).drop_back());
   Matmul matmul{host.getLoc(), computed,        lhs.layout, rhs.layout, product.expr->layout.buffer,
@@ -159,7 +178,10 @@ LazyTensor Lowering::lowerMatmul(DotOp op, const Sizes &sizes) {
   mergeBatchIntoRows(matmul);
   products.insert(matmul.product);
   segments.back().stages.emplace_back(std::move(matmul));
-  return {Sizes(ArrayRef(sizes).drop_back()), product.expr};
+  Layout result = product.expr->layout;
+  if (transposes)
+    std::swap(result.strides[row], result.strides[row + 1]);
+  return {Sizes(ArrayRef(sizes).drop_back()), pool.load(result)};
 }
 
 std::optional<LazyTensor> Lowering::putOffReshape(ReshapeOp op, const Sizes &shape) {

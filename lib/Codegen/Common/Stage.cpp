@@ -22,3 +22,17 @@ SmallVector<Access> Loop::accesses() const {
     accesses.push_back({&store.target, &store, store.indirect != nullptr});
   return accesses;
 }
+
+std::optional<Loop> Loop::mapped(const Sizes &newShape, ExprPool &pool,
+                                 function_ref<std::optional<Layout>(const Layout &)> map) const {
+  Loop loop = *this;
+  loop.shape = newShape;
+  for (Store &store : loop.stores) {
+    std::optional<Layout> target = map(store.target);
+    store.value = pool.mapLayouts(store.value, map);
+    if (!target || !store.value || store.indirect)
+      return std::nullopt;
+    store.target = *target;
+  }
+  return loop;
+}

@@ -59,6 +59,9 @@ struct Loop {
   SmallVector<const Expr *> nodes() const;
   /// Loads, then stores. They live as long as the loop is unchanged.
   SmallVector<Access> accesses() const;
+  /// The same loop on other axes. Nothing, if `map` gives nothing for some layout.
+  std::optional<Loop> mapped(const Sizes &newShape, ExprPool &pool,
+                             function_ref<std::optional<Layout>(const Layout &)> map) const;
 };
 
 struct Matmul {

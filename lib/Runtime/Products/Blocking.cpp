@@ -2,25 +2,28 @@
 
 #include <cstdlib>
 #include <unistd.h>
-#define TUNE(name, value) static const int64_t name = getenv(#name) ? atol(getenv(#name)) : value;
 
 using namespace downhaul::runtime::products;
 
 namespace {
 
-/// The bytes of a row that one pass takes. A strip of them stays in the first-level cache.
-TUNE(kPassBytes, 2048)
+/// One pass takes a strip that stays in the first-level cache, and a sum that is still accurate.
+constexpr int64_t kPassBytes = 3072;
+constexpr int64_t kDeepestPass = 512;
 /// Copied rows get shorter passes, and so wider panels, over which the cost of copying is spread.
-TUNE(kCopiedPassBytes, 1024)
+constexpr int64_t kCopiedPassBytes = 1024;
+/// Up to this many rows, packing the right operand would cost more than it saves.
+constexpr int64_t kFewRows = 20;
+/// How many of its rows are then read side by side.
+constexpr int64_t kStreams = 32;
 /// Runs of the depth that are shorter than this are copied together, for longer passes.
 constexpr int64_t kShortRun = 96;
 /// A part's rows stay in the cache from panel to panel. Packing a panel needs more to pay.
-TUNE(kPartRows, 192)
-TUNE(kPackingPartRows, 768)
+constexpr int64_t kPartRows = 192;
+constexpr int64_t kPackingPartRows = 768;
 /// With several tasks each, a thread that is held up can be helped.
-TUNE(kTasksPerThread, 8)
+constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kWorkPerTask = 100000;
-TUNE(kPanelEighths, 3)
 
 } // namespace
 
@@ -60,6 +63,11 @@ Blocking::Blocking(const DhProduct &product, int64_t threads, int64_t mostRows)
   copiesLhs = depth.stride != 1 || run < std::min(k, kShortRun);
   int64_t length = std::max<int64_t>(copiesLhs ? k : run, 1);
   int64_t most = (copiesLhs ? kCopiedPassBytes : kPassBytes) / product.elementBytes;
+  bool isSmall = k * std::abs(product.rhsDepthStride) * product.elementBytes <= kCachedBytes;
+  readsRhsInPlace =
+      product.packed == 0 && product.rhsColumnStride == 1 && (isSmall || product.m <= kFewRows);
+  streamsRhs = readsRhsInPlace && !isSmall;
+  most = streamsRhs ? kStreams : std::min(most, kDeepestPass);
   passDepth = roundUp(ceilDiv(length, ceilDiv(length, most)), 2 * kDhStepsInTrip);
 
   chooseTasks(product, threads, mostRows);
@@ -75,14 +83,14 @@ void Blocking::chooseTasks(const DhProduct &product, int64_t threads, int64_t mo
   int64_t tiles = ceilDiv(n, tileColumns);
   // The panel shares the cache with the next one, which is fetched meanwhile.
   int64_t tileBytes = passDepth * tileColumns * product.elementBytes;
-  panels = ceilDiv(tiles, std::max<int64_t>(cacheBytes() * kPanelEighths / 8 / tileBytes, 1));
+  panels = ceilDiv(tiles, std::max<int64_t>(cacheBytes() / 2 / tileBytes, 1));
   parts = ceilDiv(m, mostRows != 0 ? mostRows : product.packed != 0 ? kPartRows : kPackingPartRows);
   keepsRows = m > n;
   if (threads == 1 || tasks() == 0)
     return;
 
   // Each further part reads the right operand again, and each further panel the left.
-  int64_t costOfPart = n * (product.packed != 0 ? 1 : 3);
+  int64_t costOfPart = n * (product.packed != 0 || (readsRhsInPlace && !streamsRhs) ? 1 : 3);
   int64_t costOfPanel = m * (copiesLhs ? 4 : 1);
   int64_t plenty = threads * std::clamp<int64_t>(work / threads / kWorkPerTask, 1, kTasksPerThread);
   while (tasks() < plenty || (tasks() % threads != 0 && tasks() < 2 * plenty)) {
@@ -104,7 +112,9 @@ void Blocking::layOutScratch(const DhProduct &product, int64_t mostRows) {
   auto pitchOf = [](int64_t used) { return (ceilDiv(used, kDhLineBytes) | 1) * kDhLineBytes; };
   lhsPitch = pitchOf(passDepth * bytes);
   sumsPitch = pitchOf(rowBytes);
-  lhsOffset = product.packed != 0 ? 0 : rowBytes * passDepth;
+  // Of an operand that is read in place, a last tile that is not whole is still packed.
+  lhsOffset =
+      product.packed != 0 ? 0 : (readsRhsInPlace ? tileColumns * bytes : rowBytes) * passDepth;
   sumsOffset = lhsOffset + (copiesLhs ? kGroupRows * lhsPitch : 0);
 
   int64_t partRows =

@@ -13,6 +13,9 @@ namespace downhaul::runtime::products {
 /// The rows that are copied together, and that an epilogue gets together.
 constexpr int64_t kGroupRows = 4 * kDhStripRows;
 
+/// An operand of no more bytes is taken to be in the nearest cache.
+constexpr int64_t kCachedBytes = 32 << 10;
+
 inline int64_t ceilDiv(int64_t total, int64_t piece) { return (total + piece - 1) / piece; }
 inline int64_t roundUp(int64_t total, int64_t piece) { return ceilDiv(total, piece) * piece; }
 
@@ -58,6 +61,9 @@ struct Blocking {
   int64_t work;
   /// Whether strips of the left operand cannot be read where they lie.
   bool copiesLhs;
+  /// Whether the right operand is read where it lies, though it is not packed. If it `streams`,
+  /// it is large, and so few rows use it that reading it is most of the work.
+  bool readsRhsInPlace, streamsRhs;
   int64_t passDepth, parts, panels;
   /// Whether adjacent tasks share their rows, and not their columns.
   bool keepsRows;

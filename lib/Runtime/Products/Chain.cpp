@@ -8,14 +8,12 @@
 #include <optional>
 #include <utility>
 
-#include <cstdlib>
-#define TUNE(name, value) static const int64_t name = getenv(#name) ? atol(getenv(#name)) : value;
 using namespace downhaul::runtime::products;
 
 namespace {
 
 /// With fewer rows, a block would spend too long packing right operands.
-TUNE(kFewestRows, 96)
+constexpr int64_t kFewestRows = 96;
 constexpr int64_t kBlocksPerThread = 4;
 
 struct Step {

@@ -9,49 +9,62 @@ namespace downhaul::runtime::products {
 class Lookahead {
 public:
   Lookahead() = default;
-  /// `feed` is to be called `turns` times.
-  Lookahead(const char *first, int64_t runs, int64_t runStride, int64_t runBytes, int64_t turns)
-      : run(first), runs(runs), runStride(runStride) {
-    bool isAligned = (reinterpret_cast<uintptr_t>(first) | runStride) % kDhLineBytes == 0;
-    runLines = ceilDiv(runBytes, kDhLineBytes) + (isAligned ? 0 : 1);
-    linesInTurn = ceilDiv(runs * runLines, turns);
-    // Whole runs, or equal pieces of one, leave no scraps.
-    if (linesInTurn >= runLines)
-      linesInTurn = roundUp(linesInTurn, runLines);
-    else
-      linesInTurn = ceilDiv(runLines, runLines / linesInTurn);
+  /// `feed` is to be called `turns` times, for inner loops of `trips` each.
+  Lookahead(const char *first, int64_t runs, int64_t runStride, int64_t runBytes, int64_t turns,
+            int64_t trips)
+      : run(first), runs(runs), runStride(runStride), trips(std::max<int64_t>(trips, 1)) {
+    int64_t skew = runStride % kDhLineBytes == 0
+                       ? static_cast<int64_t>(reinterpret_cast<uintptr_t>(first) % kDhLineBytes)
+                       : kDhLineBytes / 2;
+    length = ceilDiv(skew + runBytes, kDhLineBytes);
+    // An inner loop can follow only one stride, so many short runs are taken crosswise.
+    if (runs > turns && length <= kShortRun && length * ceilDiv(runs, this->trips) <= turns) {
+      std::swap(this->runs, length);
+      std::swap(this->runStride, lineStride);
+      piece = this->trips;
+      step = lineStride;
+      return;
+    }
+    int64_t pieces = std::max<int64_t>(turns / std::max<int64_t>(runs, 1), 1);
+    piecesInTurn = ceilDiv(runs, turns);
+    piece = ceilDiv(length, pieces);
+    step = std::min(ceilDiv(piece * kDhLineBytes, this->trips), kDhLineBytes);
   }
 
   bool isDone() const { return runs == 0; }
 
-  /// Gives the inner loop the next lines to fetch, and fetches those for which it has no time.
+  bool needsInnerLoop() const { return runs != 0 && lineStride != kDhLineBytes; }
+
+  /// Gives an inner loop that has none the next lines to fetch, and fetches those for which it has
+  /// no time.
   void feed(DhStrip &strip) {
-    auto trips = static_cast<uint32_t>(std::max<int64_t>(strip.depth / kDhStepsInTrip, 1));
-    strip.aheadStep = 0;
-    for (int64_t left = linesInTurn; left > 0 && runs > 0;) {
-      int64_t lines = std::min(left, runLines - line);
-      const char *first = run + line * kDhLineBytes;
-      int64_t inLoop = strip.aheadStep == 0 ? std::min<int64_t>(lines, trips) : 0;
-      if (inLoop != 0) {
+    for (int64_t count = 0; count < piecesInTurn && runs > 0; ++count) {
+      const char *first = run + line * lineStride;
+      int64_t lines = std::min(piece, length - line);
+      bool isInLoop = strip.aheadStep == 0;
+      if (isInLoop) {
         strip.ahead = first;
-        strip.aheadStep = (static_cast<uint32_t>(inLoop * kDhLineBytes) + trips - 1) / trips;
+        strip.aheadStep = step;
       }
-      for (int64_t i = inLoop; i < lines; ++i)
-        __builtin_prefetch(first + i * kDhLineBytes, /*rw=*/0, /*locality=*/2);
-      left -= lines;
+      for (int64_t i = isInLoop ? trips : 0; i < lines; ++i)
+        __builtin_prefetch(first + i * lineStride, /*rw=*/0, /*locality=*/2);
       line += lines;
-      if (line == runLines) {
+      if (line == length) {
         run += runStride;
         line = 0;
         --runs;
-        left = left < runLines ? 0 : left;
       }
     }
   }
 
 private:
+  static constexpr int64_t kShortRun = 4;
+
   const char *run = nullptr;
-  int64_t runs = 0, runStride = 0, runLines = 0, linesInTurn = 0, line = 0;
+  /// The runs that are left, each of `length` cache lines, and the next line of the first.
+  int64_t runs = 0, runStride = 0, length = 0, lineStride = kDhLineBytes, line = 0;
+  /// A turn takes some pieces, each of so many lines of one run.
+  int64_t piecesInTurn = 1, piece = 0, trips = 0, step = 0;
 };
 
 } // namespace downhaul::runtime::products

@@ -1,12 +1,13 @@
 #include "Multiplier.h"
-#include "Packing.h"
 
 #include <cstring>
 
 using namespace downhaul::runtime::products;
 
-/// A right operand of fewer bytes is taken to be in the cache already.
-constexpr int64_t kCachedBytes = 32 << 10;
+/// With more tiles in a panel, the wait for a strip's rows is a small part of its time.
+constexpr int64_t kFewTiles = 4;
+/// Unless they come from memory, as those of a left operand of this many caches are likely to.
+constexpr int64_t kManyCaches = 8;
 
 /// Whether these rows are better taken as two short strips than as a long one and a scrap.
 static bool isTwoShortStrips(int64_t rows) {
@@ -31,38 +32,73 @@ const char *Multiplier::panelOf(const char *rhs, Range columns, int64_t level) c
 }
 
 void Multiplier::preparePanel(const char *rhs, Range columns, Range levels) {
-  const char *panel = panelOf(rhs, columns, levels.begin);
+  const char *first = panelOf(rhs, columns, levels.begin);
+  int64_t line = kDhLineBytes / bytes;
   strip.depth = levels.size();
   strip.addsToProduct = levels.begin != 0 ? 1 : 0;
-  strip.lineStride = (product.packed != 0 ? product.k : strip.depth) * (kDhLineBytes / bytes);
-  lines = product.packed != 0 ? panel : scratch;
-  strip.ahead = lines;
-  if (product.packed != 0 ||
-      (panel == packedFrom && columns.size() == packedColumns && strip.depth == packedDepth))
+  if (product.packed != 0) {
+    inPlace = {first, product.k * line, line};
+    columnsInPlace = columns.size();
     return;
-  copyToLines(product,
-              {panel, strip.depth, product.rhsDepthStride, columns.size(), product.rhsColumnStride},
-              scratch);
-  packedFrom = panel;
-  packedColumns = columns.size();
-  packedDepth = strip.depth;
+  }
+  inPlace = {first, line, product.rhsDepthStride};
+  columnsInPlace = blocking.readsRhsInPlace ? columns.size() & -product.tileColumns : 0;
+  if (blocking.readsRhsInPlace && (columns.size() & (product.tileColumns / 2 - 1)) == 0)
+    columnsInPlace = columns.size();
+
+  Source rest{first + columnsInPlace * bytes, strip.depth, product.rhsDepthStride,
+              columns.size() - columnsInPlace, product.rhsColumnStride};
+  if (rest.columns != 0 &&
+      (rest.first != packed.first || rest.columns != packed.columns || rest.rows != packed.rows))
+    copyToLines(product, packed = rest, scratch);
 }
 
 void Multiplier::lookAhead(const char *panel, Range columns, int64_t depth,
                            const Block &meanwhile) {
   ahead = {};
-  if (panel == lines || panel == packedFrom || product.k * product.n * bytes <= kCachedBytes)
+  if (panel == inPlace.first || blocking.streamsRhs ||
+      product.k * product.n * bytes <= kCachedBytes)
     return;
+  int64_t trips = strip.depth / kDhStepsInTrip;
   int64_t turns = ceilDiv(meanwhile.rows.size(), kDhStripRows) *
                   ceilDiv(meanwhile.columns.size(), product.tileColumns);
+  // Transposed rows take some of the turns.
+  turns -= blocking.copiesLhs ? turns / 4 : 0;
   int64_t rowBytes = columns.size() * bytes;
   if (product.packed != 0)
-    ahead = {panel, ceilDiv(rowBytes, kDhLineBytes), product.k * kDhLineBytes, depth * kDhLineBytes,
-             turns};
+    ahead = {panel,
+             ceilDiv(rowBytes, kDhLineBytes),
+             product.k * kDhLineBytes,
+             depth * kDhLineBytes,
+             turns,
+             trips};
   else if (product.rhsColumnStride == 1)
-    ahead = {panel, depth, product.rhsDepthStride * bytes, rowBytes, turns};
+    ahead = {panel, depth, product.rhsDepthStride * bytes, rowBytes, turns, trips};
   else if (product.rhsDepthStride == 1)
-    ahead = {panel, columns.size(), product.rhsColumnStride * bytes, depth * bytes, turns};
+    ahead = {panel, columns.size(), product.rhsColumnStride * bytes, depth * bytes, turns, trips};
+}
+
+/// The hardware does not follow rows that are transposed, or that few tiles take in turn.
+void Multiplier::lookAheadToRows(const char *lhs, Range rows, Range levels, int64_t columns) {
+  rowsAhead = {};
+  int64_t lhsBytes = product.m * product.k * bytes;
+  if (lhsBytes <= cacheBytes() || blocking.depth.count != 0 || rows.size() == 0)
+    return;
+  int64_t tiles = ceilDiv(columns, product.tileColumns);
+  const char *first =
+      lhs + (blocking.rows.offsetOf(rows.begin) + blocking.depth.offsetOf(levels.begin)) * bytes;
+  int64_t trips = strip.depth / kDhStepsInTrip;
+  int64_t turns = tiles * kGroupRows / kDhStripRows;
+  int64_t rowBytes = blocking.rows.stride * bytes;
+  if (blocking.rows.stride == 1)
+    rowsAhead = {first, levels.size(), blocking.depth.stride * bytes, rows.size() * bytes,
+                 turns, trips};
+  else if (blocking.copiesLhs || (tiles > kFewTiles && lhsBytes <= kManyCaches * cacheBytes()))
+    return;
+  else if (blocking.rows.stride == levels.size())
+    rowsAhead = {first, 1, 0, rows.size() * rowBytes, turns, trips};
+  else
+    rowsAhead = {first, rows.size(), rowBytes, levels.size() * bytes, turns, trips};
 }
 
 void Multiplier::findRows(const char *lhs, Range rows, Range levels) {
@@ -96,7 +132,17 @@ void Multiplier::multiplyColumns(int64_t rows, Range columns, char *sums, int64_
   char *spare = scratch + blocking.scratchBytes - blocking.sumsPitch;
   for (int64_t row = 0; row < kDhStripRows; ++row)
     strip.product[row] = row < rows ? sums + row * pitch : spare;
-  strip.lines = lines + columns.begin * bytes / kDhLineBytes * strip.lineStride * bytes;
+  bool isInPlace = columns.begin < columnsInPlace;
+  int64_t line = bytes == 4 ? kDhLineBytes / 4 : kDhLineBytes / 8;
+  Lines lines = isInPlace ? inPlace : Lines{scratch, strip.depth * line, line};
+  int64_t skipped = (columns.begin - (isInPlace ? 0 : columnsInPlace)) * bytes / kDhLineBytes;
+  strip.lines = lines.first + skipped * lines.lineStride * bytes;
+  strip.lineStride = lines.lineStride;
+  strip.levelStride = lines.levelStride;
+  strip.aheadStep = 0;
+  if (!rowsAhead.needsInnerLoop())
+    ahead.feed(strip);
+  rowsAhead.feed(strip);
   product.multiply(&strip, rows, columns.size(), nullptr);
 }
 
@@ -111,28 +157,33 @@ void Multiplier::multiplyRagged(int64_t rows, Range columns, char *sums, int64_t
     std::memcpy(sums + row * pitch, whole + row * blocking.sumsPitch, length);
 }
 
-void Multiplier::multiplyGroup(int64_t rows, int64_t columns, char *sums, int64_t pitch) {
+void Multiplier::multiplyStrips(int64_t rows, Range columns, char *sums, int64_t pitch) {
   int64_t tile = product.tileColumns;
-  bool isRagged = !product.epilogue && (columns & (tile / 2 - 1)) != 0;
-  int64_t even = isRagged ? columns & -tile : columns;
+  bool isRagged = !product.epilogue && (columns.end & (tile / 2 - 1)) != 0;
+  int64_t even = isRagged ? columns.end & -tile : columns.end;
   for (int64_t row = 0; row < rows;) {
     int64_t count =
         std::min(rows - row, isTwoShortStrips(rows - row) ? kDhShortStripRows : kDhStripRows);
     for (int64_t i = 0; i < kDhStripRows; ++i)
       strip.lhs[i] = lhsRows[row + std::min(i, count - 1)];
     char *first = sums + row * pitch;
-    for (int64_t column = 0; column < even;) {
-      int64_t end = ahead.isDone() ? even : std::min(column + tile, even);
-      ahead.feed(strip);
+    for (int64_t column = columns.begin; column < even;) {
+      int64_t end = std::min(column < columnsInPlace ? columnsInPlace : even, even);
+      end = ahead.isDone() && rowsAhead.isDone() ? end : std::min(column + tile, end);
       multiplyColumns(count, {column, end}, first + column * bytes, pitch);
       column = end;
     }
-    if (isRagged) {
-      ahead.feed(strip);
-      multiplyRagged(count, {even, columns}, first + even * bytes, pitch);
-    }
+    if (isRagged)
+      multiplyRagged(count, {even, columns.end}, first + even * bytes, pitch);
     row += count;
   }
+}
+
+void Multiplier::multiplyGroup(int64_t rows, int64_t columns, char *sums, int64_t pitch) {
+  // What the first strip prefetches then arrives while the others run.
+  int64_t step = blocking.streamsRhs ? kDhLinesAhead * kDhLineBytes / bytes : columns;
+  for (int64_t column = 0; column < columns; column += step)
+    multiplyStrips(rows, {column, std::min(column + step, columns)}, sums, pitch);
 }
 
 void Multiplier::multiply(const Block &block, const Block *next) {
@@ -159,6 +210,8 @@ void Multiplier::multiply(const Block &block, const Block *next) {
           kGroupRows - (isTwoShortStrips(left - kGroupRows + kDhStripRows) ? kDhStripRows : 0);
       rows = {rows.end, rows.end + std::min(left, most)};
       findRows(operands.lhs, rows, levels);
+      lookAheadToRows(operands.lhs, {rows.end, std::min(rows.end + kGroupRows, product.m)}, levels,
+                      block.columns.size());
       if (!product.epilogue) {
         int64_t offset = (firstRow + rows.begin) * product.n + block.columns.begin;
         multiplyGroup(rows.size(), block.columns.size(),

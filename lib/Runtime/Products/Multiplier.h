@@ -2,6 +2,7 @@
 #define DOWNHAUL_RUNTIME_PRODUCTS_MULTIPLIER_H
 
 #include "Lookahead.h"
+#include "Packing.h"
 
 namespace downhaul::runtime::products {
 
@@ -16,7 +17,10 @@ struct Block {
 class Multiplier {
 public:
   Multiplier(const DhProduct &product, const Blocking &blocking, char *scratch)
-      : product(product), blocking(blocking), bytes(product.elementBytes), scratch(scratch) {}
+      : product(product), blocking(blocking), bytes(product.elementBytes), scratch(scratch) {
+    // A prefetch of no memory at all is slow.
+    strip.ahead = &strip;
+  }
 
   /// `next` is the block that is likely to follow, if any.
   void multiply(const Block &block, const Block *next);
@@ -27,12 +31,20 @@ private:
     const char *lhs, *rhs;
   };
 
+  /// Columns of the right operand, as a `DhStrip` has them.
+  struct Lines {
+    const char *first;
+    int64_t lineStride, levelStride;
+  };
+
   Operands operandsOf(int64_t matrix) const;
   const char *panelOf(const char *rhs, Range columns, int64_t level) const;
   void preparePanel(const char *rhs, Range columns, Range levels);
   void lookAhead(const char *panel, Range columns, int64_t depth, const Block &meanwhile);
+  void lookAheadToRows(const char *lhs, Range rows, Range levels, int64_t columns);
   void findRows(const char *lhs, Range rows, Range levels);
   void multiplyGroup(int64_t rows, int64_t columns, char *sums, int64_t pitch);
+  void multiplyStrips(int64_t rows, Range columns, char *sums, int64_t pitch);
   void multiplyColumns(int64_t rows, Range columns, char *sums, int64_t pitch);
   void multiplyRagged(int64_t rows, Range columns, char *sums, int64_t pitch);
 
@@ -42,12 +54,12 @@ private:
   char *scratch;
 
   DhStrip strip{};
-  const char *lines = nullptr;
   const char *lhsRows[kGroupRows];
-  Lookahead ahead;
-  /// What the packed panel is a copy of.
-  const char *packedFrom = nullptr;
-  int64_t packedColumns = 0, packedDepth = 0;
+  /// The panel's first columns are read in place. Scratch holds a copy of `packed`, the others.
+  Lines inPlace{};
+  int64_t columnsInPlace = 0;
+  Source packed{};
+  Lookahead ahead, rowsAhead;
 };
 
 } // namespace downhaul::runtime::products
