@@ -41,7 +41,7 @@ def first_call(function: Callable[..., Any], argument: Any) -> tuple[float, floa
 
 def unroll_stencil(steps: int) -> tuple[float, float]:
     def heat(u: Any) -> None:
-        for _ in range(steps):
+        for _ in [None] * steps:  # a loop over a range would be kept
             u[1:-1, 1:-1] = diffused(u)
 
     return first_call(heat, np.ones((100, 100)))

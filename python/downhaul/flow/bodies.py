@@ -29,7 +29,7 @@ class Outcome:
     changes: dict[Slot, Any] = field(default_factory=dict)
     older: dict[int, Any] = field(default_factory=dict)
     # What it raises whenever it runs.
-    error: Exception | None = None
+    error: BaseException | None = None
 
 
 def traced(body: Callable[[], State], reaches: Iterable[Any], may_raise: bool = True) -> Outcome:
@@ -41,10 +41,11 @@ def traced(body: Callable[[], State], reaches: Iterable[Any], may_raise: bool = 
             outcome.state = body()
         except Unreachable:
             pass
-        except Exception as error:
+        except BaseException as error:
             if not may_raise or not _is_for_run_time(error):
                 # Eager raises it only if it gets here, so no handler around the body may see it.
-                scope.swallowed = scope.swallowed or error
+                if isinstance(error, Exception):
+                    scope.swallowed = scope.swallowed or error
                 raise
             outcome.error = error
     if scope.swallowed is not None and scope.swallowed is not swallowed:
@@ -92,7 +93,7 @@ def assign(slots: dict[Slot, Any]) -> None:
             place.put(value)
 
 
-def _is_for_run_time(error: Exception) -> bool:
+def _is_for_run_time(error: BaseException) -> bool:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

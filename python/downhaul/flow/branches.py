@@ -37,7 +37,7 @@ class Side(NamedTuple):
     older: dict[int, Any]
 
 
-def fail_if(condition: Tensor, region: Region, error: Exception | None) -> None:
+def fail_if(condition: Tensor, region: Region, error: BaseException | None) -> None:
     """Appends a branch that ends in an exception, or with none never ends."""
     if error is not None and not len(region.builder.block.operations):
         messages.raise_unless(~condition, error)

@@ -2,14 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from downhaul.errors import Error, ShapeError, TraceError, call_at, user_frame
 from downhaul.flow.values import foreign
 from downhaul.numpy.array import TracedNumber
+from downhaul.numpy.carries import LeafType
 from downhaul.numpy.exact_numbers import magnitude
 from downhaul.runtime.process import log
 from downhaul.tracing.builder import ESCAPED, MAX_OPS, is_too_many_ops
@@ -110,6 +111,9 @@ class Decisions:
         history.verdicts, history.failures, history.outputs = {}, {}, []
         # The short loops that have proved too large to unroll.
         self.heavy: set[Site] = set()
+        # The flags and results that each loop turned out to carry, with their types. A loop within
+        # others is traced again and again, and need not find them out each time.
+        self.carried: dict[Hashable, dict[Any, LeafType]] = {}
         self._written: Counter[Site] = Counter()
         # How often in a row each has been unrolled after all, or without a try.
         self._setbacks: Counter[Site] = Counter()
@@ -144,10 +148,15 @@ class Decisions:
         scope, trace = current_scope(), current_trace()
         trace.root.op_count, self._saved_ops, self._loops = mark.ops, mark.saved_ops, mark.loops
         trace.texts.prints_when_run, scope.swallowed = mark.prints_when_run, mark.swallowed
-        trace.texts.shown.update(range(mark.fields, len(trace.texts.fields)))
-        del scope.doubts[mark.doubts :], self.history.outputs[mark.outputs :]
+        self.dismiss_doubts(mark)
+        del self.history.outputs[mark.outputs :]
         while len(scope.frozen) > mark.frozen:
             scope.frozen.popitem()
+
+    def dismiss_doubts(self, mark: Mark) -> None:
+        texts = current_trace().texts
+        texts.shown.update(range(mark.fields, len(texts.fields)))
+        del current_scope().doubts[mark.doubts :]
 
     def may_write(self, write: Callable[[], None]) -> bool:
         """Whether to log or warn now. A body does so later, if it is not forgotten."""

@@ -12,9 +12,10 @@ from downhaul.flow import bodies, doubts, rows, values
 from downhaul.flow.branches import check_sizes
 from downhaul.flow.decisions import MAX_PYTHON_OPS, Declined
 from downhaul.flow.patterns import UNUSED, Hole, Matcher, filled
-from downhaul.flow.states import Flag, Slot, State, name_of
+from downhaul.flow.states import Flag, Slot, State, name_of, variables_in
 from downhaul.numpy import carries, exact_numbers, folding
 from downhaul.numpy.array import TracedArray, TracedNumber
+from downhaul.numpy.carries import LeafType
 from downhaul.numpy.loops import Loop
 from downhaul.numpy.operands import number_type, to_tensor
 from downhaul.tracing import messages, regions, size_values
@@ -22,7 +23,7 @@ from downhaul.tracing.builder import MAX_OPS
 from downhaul.tracing.capture.places import Place
 from downhaul.tracing.capture.resuming import Routine
 from downhaul.tracing.capture.scope import current_scope
-from downhaul.tracing.sizes import INT64
+from downhaul.tracing.sizes import BOOL, INT64
 from downhaul.tracing.tensor import Tensor
 from downhaul.tracing.trace import current_trace
 
@@ -62,6 +63,9 @@ class KeptLoop:
         self._older: dict[int, Any] = {}
         self._matcher = Matcher(_CHANGES, lambda x: values.is_made_in(x, self._body), self._older)
         self._holes = self._matcher.holes
+        # The type of each hole that has no value before the loop, and those not yet confirmed.
+        self._fillers: dict[Hole, LeafType] = {}
+        self._guesses: dict[Hole, LeafType] = {}
         self._patterns = self._first_patterns()
         self._histories: dict[Hole, int] = {}
         # What each hole is going into the loop, and at the end of the latest trace of the body.
@@ -100,7 +104,27 @@ class KeptLoop:
             patterns[name] = value = needed[name]
             if values.is_array_or_number(value):
                 patterns[name] = self._matcher.add_hole(name_of(name), value, UNUSED)
+        for slot, kind in self._decisions.carried.get((routine, self._header), {}).items():
+            if type(slot) is Flag:
+                first = patterns.get(slot, False)
+                patterns[slot] = self._matcher.add_hole(name_of(slot), first, UNUSED, is_flag=True)
+            elif patterns[slot] is UNUSED:
+                patterns[slot] = hole = self._matcher.add_hole(name_of(slot), UNUSED, UNUSED)
+                self._give_filler(hole, kind)
+                self._guesses[hole] = kind
         return patterns
+
+    def _give_filler(self, hole: Hole, kind: LeafType) -> None:
+        self._fillers[hole], filler = kind, values.filler(kind)
+        hole.first = filler if hole.is_flag else values.outward(filler)
+
+    def _remember(self) -> None:
+        carried = self._decisions.carried[self._routine, self._header] = {}
+        for slot, hole in self._patterns.items():
+            if type(hole) is Hole and type(slot) is Flag and type(hole.first) is bool:
+                carried[slot] = LeafType(TracedNumber, BOOL, ())
+            elif type(hole) is Hole and type(slot) is str and hole in self._fillers:
+                carried |= {} if self._fillers[hole].shape else {slot: self._fillers[hole]}
 
     def _attach(self, reaches: list[Any], judge: Callable[[list[Any]], None]) -> list[Any]:
         self._initial = [values.inward(hole.first) for hole in self._holes]
@@ -142,7 +166,7 @@ class KeptLoop:
             hole.value, hole.second = self._shown(hole, leaf, initial), UNUSED
         slots = self._filled()
         stack = self._entry.stacks[self._header]
-        state = State.at(self._header, stack, State.of(slots).variables)
+        state = State.at(self._header, stack, variables_in(slots))
         if self._trips is not None and number is not None:
             self._item = self._trips.traced_item(number)
             state = state.moved(self._header, self._body_start(), (*stack, self._item))
@@ -196,24 +220,27 @@ class KeptLoop:
             is_known = index < len(passed)
             is_kept = is_known and (hole.second is UNUSED or hole.second is hole.value)
             self._given.append(passed[index] if is_kept else values.inward(hole.second))
-            self._check(hole, self._initial[index] if is_known else hole.first, self._given[-1])
+            first = self._initial[index] if is_known else hole.first
+            is_changed |= self._check(hole, first, self._given[-1])
             before = self._histories.get(hole, 0) | values.history_of(hole.first)
             self._histories[hole] = before | values.history_of(hole.second)
             is_changed |= self._histories[hole] != before
         return is_changed
 
-    def _check(self, hole: Hole, first: Any, given: Any) -> None:
+    def _check(self, hole: Hole, first: Any, given: Any) -> bool:
+        """Whether the hole needs a new filler."""
         if first is given:
-            return
+            return False
         found = carries.type_of(given)
         if found is None or not (first is UNUSED or values.is_array_or_number(first)):
             raise self._matcher.mismatch(hole.name, first, given)
         check_sizes(hole.name, [each.shape for each in (first, given) if hasattr(each, "shape")])
-        if first is UNUSED:
-            assert self._body.parent is not None
-            with current_trace().building(self._body.parent):
-                filler = values.filler(found)
-                hole.first = filler if hole.is_flag else values.outward(filler)
+        if first is not UNUSED and self._guesses.pop(hole, found)[:3] == found[:3]:
+            return False
+        assert self._body.parent is not None
+        with current_trace().building(self._body.parent):
+            self._give_filler(hole, found)
+        return True
 
     def _judge(self, may_peel: bool, may_decline: bool, passed: list[Any]) -> None:
         """Raises if the loop is better unrolled, or its first trip is."""
@@ -241,6 +268,10 @@ class KeptLoop:
     def _after(self, results: list[Any]) -> State:
         for hole, *leaves in zip(self._holes, self._initial, self._given, results, strict=True):
             hole.value = self._result(hole, *leaves)
+        if current_scope().journal is None:
+            # No loop round this one could answer them by unrolling.
+            self._decisions.dismiss_doubts(self._mark)
+        self._remember()
         slots = self._filled()
         bodies.assign(slots)
         if self._trips is None:

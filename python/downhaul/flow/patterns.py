@@ -97,6 +97,9 @@ class Matcher:
             parts[key] = self._match(*pair, _inside(name, known[0], key), is_bound, depth + 1)
         if is_alone and len(self.holes) == count:
             return known[0]
+        is_tuple = type(pattern) is type(first) and isinstance(first, tuple)
+        if is_tuple and all(parts[key] is own[key] for key in parts):
+            return pattern
         for each in filter(self._is_older, known):
             _freeze(each)
         return Node(known[0], parts)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from downhaul.flow import values
+from downhaul.flow.decisions import MAX_SHORT_TRIPS
 from downhaul.numpy import exact_numbers, folding, index_forms
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber
 from downhaul.numpy.operands import number_type, to_tensor
@@ -19,6 +20,7 @@ from downhaul.tracing import primitives
 from downhaul.tracing.builder import MAX_OPS, too_many_ops
 from downhaul.tracing.capture.hooks import Candidate
 from downhaul.tracing.capture.numbers import as_number, is_number
+from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.sizes import BOOL, INT64
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply
@@ -238,7 +240,9 @@ def made_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Row
     """What a call of `range` or the like gives, if that is rows."""
     if function is range and 1 <= len(args) <= 3 and not kwargs:
         bounds = [_integer(each) for each in args]
-        return Range(0, bounds[0], 1) if len(args) == 1 else Range(*[*bounds, 1][:3])
+        bounds = [0, *bounds, 1] if len(args) == 1 else [*bounds, 1][:3]
+        found = Range(*bounds)
+        return Range(*map(operator.index, bounds)) if _is_short_setting(found.count) else found
     if function is itertools.count and not kwargs and [*map(type, args)] in ([], [int]):
         return Count(*args or [0])
     if (function is np.ndindex or function is itertools.product) and not kwargs:
@@ -260,6 +264,14 @@ def made_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Row
 
 def is_traced(count: Any) -> bool:
     return isinstance(count, Traced) or depends_on_data(count)
+
+
+def _is_short_setting(count: Any) -> bool:
+    """A global or an attribute, such as a number of dimensions, is a constant until it changes."""
+    if not is_number(count) or count.source.is_passed or count.source.value > MAX_SHORT_TRIPS:
+        return False
+    key = "count", count.source.name
+    return not current_scope().size_policy.is_symbolic_axis(key, count.source.value)
 
 
 def _ranges(shape: tuple[Any, ...]) -> list[Range]:

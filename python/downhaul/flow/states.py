@@ -36,15 +36,12 @@ class State:
 
     @staticmethod
     def of(slots: dict[Slot, Any]) -> State:
-        variables = {
-            slot: UNBOUND if value is UNUSED else value
-            for slot, value in slots.items()
-            if type(slot) is str
-        }
         flags = {
             x.block: flag for x, flag in slots.items() if type(x) is Flag and flag is not False
         }
-        return State(variables, flags, {block: slots[block] for block in flags}).among(*flags)
+        return State(variables_in(slots), flags, {block: slots[block] for block in flags}).among(
+            *flags
+        )
 
     def among(self, *blocks: int) -> State:
         """Given that it goes on at one of these."""
@@ -75,6 +72,10 @@ class State:
 
     def objects(self) -> list[Any]:
         return [*self.variables.values(), *self.stacks.values()]
+
+
+def variables_in(slots: dict[Slot, Any]) -> dict[str, Any]:
+    return {slot: UNBOUND if x is UNUSED else x for slot, x in slots.items() if type(slot) is str}
 
 
 def _needed(outline: Outline, number: int, stack: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ import downhaul as dh
 
 SIZE = 20
 ARRAYS = ("a", "b", "c")
-NUMBERS = ("s", "t", "k", "box.v", "row[0]", "row[1]")
+NUMBERS = ("s", "t", "k", "box.v", "row[0]", "row[1]", "table['v']")
 
 PRELUDE = """
 def bump(p, amount):
@@ -31,8 +31,15 @@ def pick(p, limit):
 def program(a, b, n, box):
     c = a + b
     s, t, k, i, j, row = 0, a[0], 1, 0, 0, [0, 1]
+    table, calls = {"v": 3}, 0
+
+    def called():
+        nonlocal calls
+        calls += 1
+        return calls % 5
+
 """
-RESULT = "return a + 0, b + 0, c + 0, s, t, k, i, j, row[0], row[1]"
+RESULT = "return a + 0, b + 0, c + 0, s, t, k, i, j, row[0], row[1], table['v'], calls"
 
 
 class Writer:
@@ -76,6 +83,8 @@ class Writer:
             "<array>[j : j + 3].sum() % 9",
             "abs(int(<number>) - 5)",
             "pick(<array>, <small>)",
+            "called()",
+            "sum([x % 2 if x > 3 else 1 for x in <array>[:2]])",
         )
 
     def condition(self):
@@ -102,6 +111,7 @@ class Writer:
             "<array> = bump(<array>, <number>)",
             self.random.choice(("a, b = b, a", "b, c = c, b", "a, b, c = b, c, a")),
             "s, t = t, s",
+            "view = <array>[2:]; view[j % 18] = <number>",
             "<array> = <array>",
         )
 
@@ -112,7 +122,13 @@ class Writer:
             kind = self.random.random() if self.budget > 0 and depth < 3 else 1
             if kind < 0.3:
                 lines += self.branch(depth, is_in_loop)
-            elif kind < 0.6:
+            elif kind < 0.34:
+                lines += self.suite("with np.errstate(all='ignore'):", depth, is_in_loop)
+            elif kind < 0.38:
+                throw = [self.choose("if <condition>:"), "    raise KeyError", self.simple()]
+                lines += self.suite("try:", depth, is_in_loop, throw)
+                lines += ["except KeyError:", "    k = 4", "finally:", "    j = 19 - j"]
+            elif kind < 0.62:
                 lines += self.loop(depth, is_in_loop)
             else:
                 lines.append(self.simple())
@@ -172,7 +188,7 @@ def outcome(function, arguments):
 
 
 def check(seed):
-    source, namespace = source_of(seed), {"__name__": "generated"}
+    source, namespace = source_of(seed), {"__name__": "generated", "np": np}
     exec(compile(source, f"<program {seed}>", "exec"), namespace)
     plain, generator = namespace["program"], np.random.default_rng(seed)
     compiled = dh.jit(plain)

@@ -143,6 +143,18 @@ def test_every_side_raises(x):
     return x[0]
 
 
+def test_an_exception_outside_the_usual_ones():
+    @dh.jit
+    def stop(x):
+        if x[0] > 0:
+            raise SystemExit(3)
+        return x[1]
+
+    assert stop(X) == X[1]
+    with pytest.raises(SystemExit, match="3"):
+        stop(-X)
+
+
 def test_small_branches_are_selects():
     def clipped(x):
         a = x[0]
@@ -242,6 +254,6 @@ def test_refusal(function, message, line):
         dh.trace(function, X)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6, 18))
 def test_random_programs(seed):
     structured_programs.check(seed)

@@ -25,6 +25,21 @@ def test_a_new_count_is_no_new_trace(x, steps):
     return x, step
 
 
+def test_a_short_setting_is_constant_until_it_changes():
+    settings = SimpleNamespace()
+
+    @dh.jit
+    def repeated(x):
+        for _ in range(settings.count):
+            x = x * 2
+        return x
+
+    for settings.count, wanted in ((3, ["unrolled: it is short"]), (4, ["kept"]), (5, [])):
+        with verdicts() as found:
+            np.testing.assert_array_equal(repeated(X), X * 2**settings.count)
+        assert found == wanted
+
+
 @like_python((X, 2, 17, 3), (X, 15, -1, -4), (X, 5, 5, 1), (X, 1, 9, 0), loops=[KEPT] * 2)
 def test_steps(x, start, stop, step):
     seen = 0

@@ -69,6 +69,8 @@ class Source:
     value: Any = None
     # Whether the numbers that are reached from here are constants of the trace.
     static: bool = False
+    # Whether it is an argument of the call, or is computed from one.
+    is_passed: bool = False
 
 
 class Phase:
@@ -148,7 +150,8 @@ class Guards(Phase):
         if key in self._loaded:
             return self._loaded[key]
         static = all(operand.static for operand in operands)
-        source = self.load(Source(name, MISSING, static), StepKind.CALL, operands, function)
+        is_passed = any(operand.is_passed for operand in operands)
+        source = self.load(Source(name, MISSING, static, is_passed), StepKind.CALL, operands, function)
         try:
             source.value = function(*(operand.value for operand in operands))
         except Exception:

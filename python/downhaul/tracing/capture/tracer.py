@@ -155,7 +155,7 @@ def _run(scope: Scope, traced: Call) -> Any:
     values = []
     for index, value in enumerate((*traced.args, *traced.kwargs.values())):
         is_static = names[index] in traced.static or (index < count and index in traced.static)
-        source = Source(names[index], value, is_static)
+        source = Source(names[index], value, is_static, is_passed=True)
         values.append(scope.capture(scope.guards.load(source, StepKind.ARGUMENT, (), index)))
 
     if not scope.front_end.rewrites:
