@@ -126,7 +126,7 @@ def locate_at[E: BaseException](
     place = describe_line(filename, line, function)
     if isinstance(error, np.exceptions.AxisError):
         error.__init__(f"{error}{place}")  # type: ignore[misc]
-    elif type(error).__str__ is BaseException.__str__ and len(error.args) == 1:
+    elif type(error).__str__ is BaseException.__str__ and [*map(type, error.args)] == [str]:
         error.args = (f"{error}{place}",)
     else:
         error.add_note(place.removeprefix("\n"))

@@ -112,8 +112,13 @@ bool Lowering::prepareInPlace(const LazyTensor &source, const Footprint &written
 
   // Those that remain are copied, unless copying the source is cheaper.
   SizeExpr copied = 0;
-  for (Value value : later)
-    copied = copied + productOf(tensors.at(value).shape);
+  auto countAxes = [](const Sizes &shape) { return shape.size() - llvm::count(shape, 1); };
+  for (Value value : later) {
+    // Part of a row is small beside its matrix, though its length is not known.
+    const Sizes &shape = tensors.at(value).shape;
+    if (productOf(shape).isStatic() || countAxes(shape) >= countAxes(source.shape))
+      copied = copied + productOf(shape);
+  }
   if (!later.empty() && !isLikelySmaller(copied, productOf(source.shape)))
     return false;
   for (Value value : later)

@@ -29,7 +29,10 @@ std::optional<int64_t> findConstant(Value size) {
 class LoopSplitter {
 public:
   LoopSplitter(Operation *loop, Value count, Splitter &s)
-      : loop(loop), body(bodyOf(loop)), count(count), s(s), residuals(loop, count, s) {}
+      : loop(loop), body(bodyOf(loop)), count(count), s(s), residuals(loop, count, s) {
+    for (auto [number, value] : llvm::enumerate(residuals.getTaped()))
+      tapeNumbers[value] = number;
+  }
 
   std::pair<Values, Values> run() {
     Values primals = s.pick(initialValuesOf(loop), loop->getResults(), false);
@@ -109,19 +112,25 @@ private:
     Values finals = s.buildFor(trips.count, initial, [&](Value trip, ValueRange carried) {
       IRMapping copies = enter(trips, trip, carried.take_front(primals.size()), false);
       Values filled(carried.drop_front(primals.size()));
-      // Ahead of the trip, which may then update the state in place.
+      // Values are recorded at once, so that later ops may overwrite them in place.
+      auto writeTaped = [&](ValueRange values) {
+        for (Value value : values)
+          if (auto found = tapeNumbers.find(value);
+              found != tapeNumbers.end() && record == Record::Residuals)
+            filled[found->second] = writeRow(value, filled[found->second], trip, copies);
+      };
       if (record == Record::States)
         filled = keepState(filled, trip, copies);
+      writeTaped(body.getArguments());
       for (Operation &op : body.without_terminator()) {
         if (s.isLinear(&op) || isa<TripOp>(op))
           continue;
         Operation *copy = s.clone(op, copies);
         if (!hasEffects)
           eraseEffects(copy);
+        writeTaped(op.getResults());
       }
       Values next = lookUp(s.pickYielded(body, false), copies);
-      if (record == Record::Residuals)
-        filled = writeRows(residuals.getTaped(), filled, trip, copies);
       next.append(filled);
       return next;
     });
@@ -132,23 +141,25 @@ private:
 
   Values keepState(Values tapes, Value trip, const IRMapping &copies) {
     Value offset = s.tensorOf(compute<arith::RemUIOp>(trip, length));
-    return s.buildIf(
-        s.compare(Comparison::eq, offset, s.integer(0)),
-        [&] { return writeRows(state, tapes, compute<arith::DivUIOp>(trip, length), copies); },
-        [&] { return tapes; });
+    auto write = [&] {
+      Value stretch = compute<arith::DivUIOp>(trip, length);
+      Values filled;
+      for (auto [argument, tape] : llvm::zip_equal(state, tapes))
+        filled.push_back(writeRow(argument, tape, stretch, copies));
+      return filled;
+    };
+    return s.buildIf(s.compare(Comparison::eq, offset, s.integer(0)), write, [&] { return tapes; });
   }
 
   Values runTangents(Trips trips, ValueRange tangents, ValueRange tapes) {
-    IRMapping tapeOf;
-    tapeOf.map(residuals.getTaped(), tapes);
     return s.buildFor(trips.count, tangents, [&](Value trip, ValueRange carried) {
       IRMapping copies = enter(trips, trip, carried, true);
       for (auto [value, outside] : residuals.getHoisted().getValueMap())
         copies.map(value, outside);
       auto readTaped = [&](ValueRange values) {
         for (Value value : values)
-          if (Value tape = tapeOf.lookupOrNull(value))
-            copies.map(value, readRow(value, tape, trip, copies));
+          if (auto found = tapeNumbers.find(value); found != tapeNumbers.end())
+            copies.map(value, readRow(value, tapes[found->second], trip, copies));
       };
       readTaped(body.getArguments());
       for (Operation &op : body.without_terminator()) {
@@ -182,14 +193,10 @@ private:
     return s.narrow(sizes, 0, trip, sizes.front());
   }
 
-  Values writeRows(ValueRange values, Values tapes, Value trip, const IRMapping &copies) {
-    for (auto [value, tape] : llvm::zip_equal(values, tapes)) {
-      Value copy = copies.lookup(value);
-      Box row =
-          rowOf(residuals.isPadded(value) ? s.sizesOf(copy) : residuals.getSizes(value), trip);
-      tape = s.updateSlice(tape, s.reshape(copy, row.sizes), row);
-    }
-    return tapes;
+  Value writeRow(Value value, Value tape, Value trip, const IRMapping &copies) {
+    Value copy = copies.lookup(value);
+    Box row = rowOf(residuals.isPadded(value) ? s.sizesOf(copy) : residuals.getSizes(value), trip);
+    return s.updateSlice(tape, s.reshape(copy, row.sizes), row);
   }
 
   /// A slice gets its own sizes back. An inner loop's tape may keep its padding.
@@ -211,6 +218,7 @@ private:
   Value count;
   Splitter &s;
   Residuals residuals;
+  DenseMap<Value, size_t> tapeNumbers;
   /// The trips in a stretch, if there are stretches.
   Value length;
   /// The carried values from which the tapes of a stretch can be filled.

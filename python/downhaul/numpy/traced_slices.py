@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 from downhaul.numpy import index_forms
 from downhaul.numpy.array import TracedNumber
 from downhaul.numpy.index_forms import form_of, is_nonnegative, key_of, shared
-from downhaul.numpy.index_forms import note_arithmetic as note_arithmetic
-from downhaul.numpy.index_forms import note_range as note_range
 from downhaul.numpy.operands import is_data_integer, number_type, to_int, to_size, to_tensor
 from downhaul.tracing import levels, primitives
 from downhaul.tracing.capture.scope import current_scope

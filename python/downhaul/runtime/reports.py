@@ -3,7 +3,7 @@
 import importlib
 import json
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -15,15 +15,15 @@ from downhaul.tracing import object_names
 from downhaul.tracing.builder import ELEMENT_NAMES
 from downhaul.tracing.sizes import DType
 
-_CONVERSIONS = {"s": str, "r": repr, "a": ascii}
+_CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
 
 
 def deliver(description: str, contents: list[bytearray], sizes: list[int]) -> None:
     report = _parsed(description)
     remaining = iter(sizes)
     values = [
-        _value(data, *kind, remaining)
-        for data, kind in zip(contents, report["values"], strict=True)
+        _value(data, form, element, [*islice(remaining, rank)])
+        for data, (form, element, rank) in zip(contents, report["values"], strict=True)
     ]
     for position in report["details"].get("tensors", ()):
         values[position] = importlib.import_module("torch").from_numpy(values[position])
@@ -42,12 +42,13 @@ def _parsed(description: str) -> dict[str, Any]:
 
 def _dtype(element: str) -> DType:
     if element == "bf16":
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        bfloat16: DType = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        return bfloat16
     return next(dtype for dtype, name in ELEMENT_NAMES.items() if name == element)
 
 
-def _value(data: bytearray, form: str, element: str, rank: int, sizes: Iterator[int]) -> Any:
-    array = np.frombuffer(data, _dtype(element)).reshape([*islice(sizes, rank)])
+def _value(data: bytearray, form: str, element: str, shape: list[int]) -> Any:
+    array = np.frombuffer(data, _dtype(element)).reshape(shape)
     if form.startswith("complex"):
         array = array.view(np.result_type(array.dtype, 1j))[..., 0]
     if form.endswith("array"):

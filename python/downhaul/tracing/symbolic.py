@@ -414,7 +414,8 @@ class SymbolicSize(RuntimeNumber):
 
     def __format__(self, specification: str) -> str:
         if depends_on_data(self):
-            return _messages().text_of(self, "?", "", specification)
+            text: str = _messages().text_of(self, "?", "", specification)
+            return text
         return format(self.specialize(), specification)
 
     def __copy__(self) -> SymbolicSize:

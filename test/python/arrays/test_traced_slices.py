@@ -73,8 +73,10 @@ def factorisations(a, lower, x):
         lower[i + 1 :, i] = (a[i + 1 :, i] - lower[i + 1 :, :i] @ lower[i, :i]) / lower[i, i]
 
     def lu(k, _):
+        below = a[k + 1 : n, k].copy()
         a[k + 1 :, k] /= a[k, k]
-        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 : n, k], a[k, k + 1 :])
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+        x[k + 1 :] -= below * x[k] / n
 
     def solve(i, _):
         x[i] -= a[i, :i] @ x[:i]

@@ -18,7 +18,7 @@ def shows(x, n, log):
     print(x, x.T, total, float(total), total > 0, x.astype("f4")[0, 1], x[x > 9], x * 1j)
     print([total, x[0]], {"k": (int(total), np.asarray(total))}, repr(total * 1j), end="{}\n")
     print(f"{total:>9.2e} {total!r:.8} {x[0]!s:^30} {total=} {{\0é}} {total:{int(total) // 2}}")
-    print("%5.1f%% %s %03d" % (total, x[1], total), "{0:.1f} {0}".format(total))  # noqa: UP030, UP031, UP032
+    print("%5.1f%% %s %03d" % (total, x[1], total), "{0:.1f} {0}".format(total))  # noqa: UP031, UP032
     print([f"{each:.1f}" for each in x[0]], x[0].astype(ml_dtypes.bfloat16), file=sys.stderr)
     with np.printoptions(precision=2):
         print(x[0] / 7, file=log, flush=True)

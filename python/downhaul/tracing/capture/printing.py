@@ -139,7 +139,7 @@ def _percent(template: str, operand: Any) -> str:
     items = operand if isinstance(operand, tuple) else (operand,)
     values = operand.values() if isinstance(operand, dict) else items
     if not any(_is_data(value) or has_values(value) for value in values):
-        return template % operand
+        return str(template % operand)
     remaining = [*items][::-1]
 
     def take() -> Any:
