@@ -7,16 +7,17 @@ from mlir import ir
 
 from downhaul.errors import UnsupportedError
 from downhaul.flow import values
-from downhaul.flow.patterns import UNUSED, Hole, Matcher, filled
+from downhaul.flow.patterns import UNUSED, Hole, Matcher, Node, filled
 from downhaul.flow.states import Flag, Slot, name_of
 from downhaul.numpy import branches, carries, exact_numbers
-from downhaul.numpy.array import TracedArray
+from downhaul.numpy.array import TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.operands import to_tensor
 from downhaul.tracing import levels, messages, regions
 from downhaul.tracing.capture.places import Place
+from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.regions import Region
-from downhaul.tracing.sizes import BOOL, Shape, same_shape
+from downhaul.tracing.sizes import BOOL, FLOAT64, Shape, is_integer, same_shape
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, known_value, select
 from downhaul.tracing.trace import current_trace
@@ -67,7 +68,11 @@ def join(condition: Tensor, sides: Sequence[Side]) -> dict[Slot, Any]:
         for slot in first.slots | second.slots
     }
     _fill(condition, (first.region, second.region), matcher)
-    return {slot: filled(pattern) for slot, pattern in patterns.items()}
+
+    def is_private(node: Node) -> bool:
+        return matcher.is_private(node.like, node.latest)
+
+    return {slot: filled(pattern, is_private) for slot, pattern in patterns.items()}
 
 
 def _held(side: Side, slot: Slot) -> Any:
@@ -99,6 +104,10 @@ def _fill(condition: Tensor, sides: tuple[Region, Region], matcher: Matcher) -> 
             leaves[:] = (
                 values.filler(t) if x is UNUSED else x for x, t in zip(leaves, types, strict=True)
             )
+    if exact_numbers.magnitude(TracedNumber(condition)) is not None:
+        # Unrolled, the loop that has made this condition traced would take just one side.
+        differing = (x for x, *kinds in zip(holes, *found, strict=True) if _would_show(*kinds))
+        current_scope().doubts += (f"{x.name} has two types or layouts" for x in differing)
 
     # What both sides take from around the branch need not pass through it.
     is_inner = [
@@ -131,9 +140,24 @@ def _common_type(
 ) -> LeafType:
     known = [kind for leaf, kind in zip(pair, found, strict=True) if leaf is not UNUSED]
     check_sizes(hole.name, [kind.shape for kind in known if kind])
-    if (common := carries.common_type(known[0], known[-1])) is None:
-        raise matcher.mismatch(hole.name, *pair)
-    return common
+    if (common := carries.common_type(known[0], known[-1])) is not None:
+        return common
+    # As when the least of some ints starts from infinity.
+    for number, other in (known, known[::-1]) if len(known) > 1 else ():
+        is_int = other and other.kind is TracedScalar and is_integer(other.dtype)
+        if is_int and number and number.kind is TracedNumber and number.dtype == FLOAT64:
+            return number
+    raise matcher.mismatch(hole.name, *pair)
+
+
+def _would_show(first: LeafType | None, second: LeafType | None) -> bool:
+    """Whether a value may act differently once it has the other's type."""
+    if first is None or second is None or first.shape:
+        return bool(first and second and first.order != second.order)
+    if first.kind is TracedNumber and second.kind is TracedNumber:
+        return first.dtype != second.dtype
+    scalar = second if first.kind is TracedNumber else first
+    return is_integer(scalar.dtype) and first.dtype != second.dtype
 
 
 def check_sizes(name: str, shapes: Sequence[Shape]) -> None:

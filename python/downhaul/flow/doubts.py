@@ -10,6 +10,7 @@ from downhaul.flow import values
 from downhaul.numpy import carries, exact_numbers, folding
 from downhaul.numpy.array import TracedArray
 from downhaul.numpy.operands import number_type
+from downhaul.tracing import layout
 from downhaul.tracing.builder import Builder
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.trace import current_trace
@@ -53,15 +54,23 @@ def _may_overflow(body: Builder, carried: Sequence[Carried], trips: int) -> bool
 def differs_at_first(body: Builder, carried: Carried) -> bool:
     """Whether the first trip would notice that it gets the type of the later ones."""
     _, initial, passed, given = carried
-    if type(passed) is TracedArray and type(given) is TracedArray and passed.ndim > 1:
+    if type(passed) is TracedArray and type(given) is TracedArray:
         first, second = carries.type_of(passed), carries.type_of(given)
-        return bool(first and second and first.order != second.order)
+        return _has_gaps(initial) or bool(first and second and first.order != second.order)
     if not number_type(initial) or number_type(passed):
         return False
     # Beside another dtype of its kind, a Python number would have given way.
     types = {str(x.type) for op in _ops(body.block) for x in (*op.operands, *op.results)}
     elements = set(_ELEMENT.findall(" ".join(types))) - {"i1"}
     return sum(("i" in each) == (passed.dtype.kind in "iu") for each in elements) > 1
+
+
+def _has_gaps(value: Any) -> bool:
+    """What is carried has none, so that reshaping it gives a view where this gives a copy."""
+    if type(value) is not TracedArray:
+        return False
+    shape, strides = value._array.shape, value._array.strides
+    return not layout.is_always_dense(shape, strides, layout.memory_order(shape, strides))
 
 
 def is_on_numbers(body: Builder, carried: Sequence[Carried]) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from downhaul.flow import bodies, doubts, rows, values
 from downhaul.flow.branches import check_sizes
 from downhaul.flow.decisions import MAX_PYTHON_OPS, Declined
-from downhaul.flow.patterns import UNUSED, Hole, Matcher, filled
+from downhaul.flow.patterns import UNUSED, Hole, Matcher, Node, filled
 from downhaul.flow.states import Flag, Slot, State, name_of, variables_in
 from downhaul.numpy import carries, exact_numbers, folding
 from downhaul.numpy.array import TracedArray, TracedNumber
@@ -187,9 +187,12 @@ class KeptLoop:
             raise _Again
         return outcome.state.flags.get(self._header, False)
 
-    def _filled(self) -> dict[Slot, Any]:
+    def _filled(self, is_final: bool = False) -> dict[Slot, Any]:
+        def is_private(node: Node) -> bool:
+            return is_final and self._surely_runs and self._matcher.is_private(node.latest)
+
         slots: dict[Slot, Any] = {**self._entry.variables}  # type: ignore[dict-item]
-        return slots | {slot: filled(pattern) for slot, pattern in self._patterns.items()}
+        return slots | {slot: filled(x, is_private) for slot, x in self._patterns.items()}
 
     def _shown(self, hole: Hole, leaf: Any, initial: Any) -> Any:
         """What the user's code gets for a carried value."""
@@ -201,6 +204,7 @@ class KeptLoop:
     def _widen(self, ending: dict[Slot, Any]) -> bool:
         """Makes the patterns cover the end of a trip. Whether the body then gets other objects."""
         patterns, is_wider = self._patterns, False
+        self._matcher.holders.clear()
         goes_on = ending.pop(Flag(self._header), False)
         if self._trips:
             ending[Flag(self._header)] = goes_on
@@ -272,7 +276,8 @@ class KeptLoop:
             # No loop round this one could answer them by unrolling.
             self._decisions.dismiss_doubts(self._mark)
         self._remember()
-        slots = self._filled()
+        slots = self._filled(is_final=True)
+        self.is_lossy |= len(current_scope().frozen) > self._mark.frozen
         bodies.assign(slots)
         if self._trips is None:
             slots[Flag(self._header)] = False
@@ -286,8 +291,11 @@ class KeptLoop:
     def _result(self, hole: Hole, initial: Any, given: Any, result: Any) -> Any:
         """What a hole holds after the loop. Where Python can know that, it does."""
         last, over = hole.second, self._trips and self._trips.rows
-        if self._surely_runs and folding.depth(last) == 0:
-            return last
+        if self._surely_runs and last is not UNUSED:
+            if not values.is_made_in(last, self._body):
+                return last
+            if (first := next(x for x in self._holes if x.second is last)) is not hole:
+                return first.value
         is_exhausted = self._surely_runs and self._is_counted
         if is_exhausted and last is self._item and isinstance(over, rows.Range):
             return over.item(over.count - 1)

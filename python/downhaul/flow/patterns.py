@@ -4,6 +4,7 @@ A pattern is a value, a `Hole` where they are different arrays or numbers, or a 
 are different containers that are built alike.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -39,6 +40,8 @@ class Hole:
 class Node:
     like: Any
     parts: dict[Any, Any]
+    # The container that it has last been matched with.
+    latest: Any
 
 
 class Matcher:
@@ -50,6 +53,8 @@ class Matcher:
         self._message = message
         self._is_local = is_local
         self._older = older
+        # How many variables and containers hold each value, by its id.
+        self.holders: Counter[int] = Counter()
 
     def match(self, pattern: Any, value: Any, name: str, is_flag: bool = False) -> Any:
         """The pattern, widened to cover the value, whose parts become the holes' `second`."""
@@ -65,6 +70,7 @@ class Matcher:
     def _match(self, pattern: Any, value: Any, name: str, is_flag: bool, depth: int) -> Any:
         if depth > MAX_NESTING:
             raise too_deep()
+        self.holders.update({id(pattern), id(value)})
         if type(pattern) is Hole:
             pattern.second = value
             return pattern
@@ -102,30 +108,39 @@ class Matcher:
             return pattern
         for each in filter(self._is_older, known):
             _freeze(each)
-        return Node(known[0], parts)
+        return Node(known[0], parts, known[-1])
+
+    def is_private(self, *containers: Any) -> bool:
+        """Whether the body has made these, and nothing else holds them."""
+        frozen = current_scope().frozen
+        return not any(
+            self.holders[id(each)] > 1 or id(each) in frozen or self._is_older(each)
+            for each in containers
+        )
 
     def _is_older(self, value: Any) -> bool:
         is_captured = current_scope().source_of(value) is not None
         return is_captured or (id(value) in self._older and not values.is_array_or_number(value))
 
 
-def filled(pattern: Any) -> Any:
+def filled(pattern: Any, may_change: Callable[[Node], bool] = lambda _: False) -> Any:
     """The value that a pattern stands for, now that its holes have theirs."""
     if type(pattern) is Hole:
         return pattern.value
     if type(pattern) is not Node:
         return pattern
-    kind, parts = pattern.like.__class__, {key: filled(x) for key, x in pattern.parts.items()}
+    kind = pattern.like.__class__
+    parts = {key: filled(part, may_change) for key, part in pattern.parts.items()}
     if kind is Maybe and type(parts[1]) is bool:
         return parts[0] if parts[1] else UNBOUND
     if issubclass(kind, tuple):
         return tuple.__new__(kind, parts.values())
-    if kind in (list, dict):
-        return _freeze(parts if kind is dict else list(parts.values()))
-    made = SimpleNamespace() if kind is SimpleNamespace else object.__new__(kind)
-    for name, part in parts.items():
-        object.__setattr__(made, name, part)
-    return _freeze(made)
+    made: Any = parts if kind is dict else list(parts.values())
+    if kind not in (list, dict):
+        made = SimpleNamespace() if kind is SimpleNamespace else object.__new__(kind)
+        for name, part in parts.items():
+            object.__setattr__(made, name, part)
+    return made if may_change(pattern) else _freeze(made)
 
 
 def described(value: Any) -> str:

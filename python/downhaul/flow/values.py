@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.numpy import carries, folding
+from downhaul.numpy import carries, exact_numbers, folding
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.operands import number_type, to_tensor
@@ -63,7 +63,10 @@ def is_made_in(leaf: Any, builder: Builder) -> bool:
 
 
 def truth(value: Any) -> Tensor:
-    return carries.truth("if", inward(value))
+    holds = carries.truth("if", leaf := inward(value))
+    if exact_numbers.magnitude(leaf) is not None and holds is not leaf._tensor:
+        exact_numbers.note_choice(TracedNumber(holds), (False, True))
+    return holds
 
 
 def is_array_or_number(leaf: Any) -> bool:

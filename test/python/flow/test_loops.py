@@ -234,6 +234,37 @@ def test_new_objects_are_carried(x):
 
 
 @like_python(loops=[KEPT])
+def test_results_are_what_the_last_trip_left(x):
+    weights = {"w": x}
+    for i in range(20):
+        weights = {name: 0.9 * value for name, value in weights.items()}
+        old = x
+        x += 1
+        y = z = x + i
+    weights["b"] = 1
+    return weights, old is x, y is z
+
+
+@like_python((vector(dtype=int),), loops=["two types", "after 1 unrolled"])
+def test_types_and_layouts_that_depend_on_the_trip(x):
+    for i in range(20):
+        scaled = x * (2 if i > 5 else 0.5)
+    y = x.reshape(4, 5)[:, ::2]
+    for _ in range(20):
+        y.ravel()[0] += 1
+        y = y * 1
+    return scaled, y
+
+
+@like_python((vector(dtype="i4"),), loops=[KEPT], is_exact=False)
+def test_ints_from_infinity(x):
+    least = np.inf
+    for value in x:
+        least = min(least, value)
+    return least
+
+
+@like_python(loops=[KEPT])
 def test_the_index_in_a_generator_expression(x):
     for i in range(18):
         x[i] = sum(x[i + k] for k in range(3))
