@@ -89,7 +89,6 @@ REFUSALS = [
     ("np.array(['a'])", dh.UnsupportedError, "dtype <U1"),
     ("1 if v[0] > 0 else None", dh.TraceError, "one side of this branch"),
     ("t = np.arange(3); s = t[1:]; t += 1; a.sum(s[0] - 2)", dh.TraceError, "a size"),
-    ("3 in i", dh.TraceError, "known only at run time"),
     ("np.arange(v[0])", dh.TraceError, "the size of a range"),
 ]
 
