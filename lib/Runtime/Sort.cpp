@@ -1,27 +1,34 @@
 // Sorts words that hold a position under the highest bits of the key there. No two are equal, so
-// that a quicksort of them is stable. Runs whose keys those bits do not tell apart are sorted again.
+// that a quicksort of them is stable. Runs whose keys those bits do not tell apart are sorted
+// again.
 
 #include "downhaul/Runtime/Runtime.h"
 
 #include <immintrin.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <array>
 #include <functional>
 #include <numeric>
+#include <tuple>
 
 namespace {
 
 /// Never negative.
 using Word = int64_t;
 
-static_assert(sizeof(Word) <= kDhSortScratchBytes);
+static_assert(sizeof(Word) == kDhSortScratchBytes);
 
 constexpr int64_t kLanes = 4;
 /// Up to this many words are ranked by comparing each with all.
 constexpr int64_t kFew = 48;
 /// Keys that lie closer together than this are counted, while the counters stay in the cache.
 constexpr int64_t kMostCounters = 1 << 16;
+/// From this many words on, threads share the parts of a row.
+constexpr int64_t kLongRow = 1 << 14;
+constexpr int64_t kSharedParts = 16;
+constexpr int64_t kCyclesPerWord = 20;
 
 int bitsIn(uint64_t number) { return number == 0 ? 0 : 64 - __builtin_clzll(number); }
 
@@ -106,35 +113,77 @@ alignas(32) constexpr auto kPartitions = [] {
   return front - to;
 }
 
-Word medianOf(Word a, Word b, Word c) { return std::max(std::min(a, b), std::min(std::max(a, b), c)); }
+Word medianOf(Word a, Word b, Word c) {
+  return std::max(std::min(a, b), std::min(std::max(a, b), c));
+}
 
 /// Sorts the wanted places of `result`, and leaves the other words on their own side of them.
-struct Quicksort {
-  Word *result;
-  Places wanted;
+class Quicksort {
+public:
+  Quicksort(Word *result, Places wanted) : result(result), wanted(wanted) {}
 
+  void run(Word *spare, Places places) const {
+    Part whole{result, spare, places, 2 * bitsIn(places.count())};
+    if (wanted.count() < kLongRow || dhThreadCount() == 1 || omp_get_num_threads() > 1)
+      return finish(whole);
+    // Idle threads share a long row, once it is cut into parts.
+    Shared shared{this, {whole}};
+    for (int64_t count = 1; count < kSharedParts; count *= 2)
+      for (int64_t i = count; i-- > 0;)
+        std::tie(shared.parts[2 * i], shared.parts[2 * i + 1]) = split(shared.parts[i]);
+    auto kernel = [](const void *arguments, int64_t begin, int64_t end, void *) {
+      const auto &[sort, parts] = *static_cast<const Shared *>(arguments);
+      for (int64_t i = begin; i < end; ++i)
+        sort->finish(parts[i]);
+    };
+    dhParallelFor(nullptr, kernel, &shared, kSharedParts, wanted.count() * kCyclesPerWord, 0, 1);
+  }
+
+private:
   /// The words are in `from`. Either that or `to` is the result.
-  [[gnu::target("avx2")]] void run(Word *from, Word *to, Places places, int levels) const {
-    int64_t count = places.count();
+  struct Part {
+    Word *from, *to;
+    Places places;
+    /// How often it may be split before the pivots count as bad.
+    int levels;
+  };
+
+  struct Shared {
+    const Quicksort *sort;
+    std::array<Part, kSharedParts> parts;
+  };
+
+  static std::pair<Part, Part> split(const Part &part) {
+    auto [from, to, places, levels] = part;
     const Word *words = from + places.begin;
-    bool isWanted = wanted.within(places).count() > 0;
-    if (isWanted && count <= kFew)
-      return sortFew(words, result + places.begin, count);
-    if (!isWanted || levels == 0) {
-      if (from != result)
-        std::copy_n(words, count, result + places.begin);
-      if (isWanted)
-        sortPlainly(result, places, wanted);
-      return;
-    }
-    auto sample = [words, step = count / 9](int64_t first) {
+    auto sample = [words, step = places.count() / 9](int64_t first) {
       return medianOf(words[first * step], words[(first + 3) * step], words[(first + 6) * step]);
     };
-    Word pivot = medianOf(sample(0), sample(1), sample(2));
-    int64_t middle = places.begin + partition(words, to + places.begin, count, pivot);
-    run(to, from, {places.begin, middle}, levels - 1);
-    run(to, from, {middle, places.end}, levels - 1);
+    Word pivot = places.count() == 0 ? 0 : medianOf(sample(0), sample(1), sample(2));
+    int64_t middle = places.begin + partition(words, to + places.begin, places.count(), pivot);
+    return {{to, from, {places.begin, middle}, levels - 1},
+            {to, from, {middle, places.end}, levels - 1}};
   }
+
+  void finish(const Part &part) const {
+    Places places = part.places;
+    const Word *words = part.from + places.begin;
+    bool isWanted = wanted.within(places).count() > 0;
+    if (isWanted && places.count() <= kFew)
+      return sortFew(words, result + places.begin, places.count());
+    if (isWanted && part.levels > 0) {
+      auto [smaller, larger] = split(part);
+      finish(smaller);
+      return finish(larger);
+    }
+    if (part.from != result)
+      std::copy_n(words, places.count(), result + places.begin);
+    if (isWanted)
+      sortPlainly(result, places, wanted);
+  }
+
+  Word *result;
+  Places wanted;
 };
 
 class RowSorter {
@@ -191,7 +240,7 @@ private:
       words[place] = static_cast<Word>(key << shift) | position;
     }
     if (__builtin_cpu_supports("avx2"))
-      Quicksort{words, wanted}.run(words, spare, run, 2 * bitsIn(run.count()));
+      Quicksort(words, wanted).run(spare, run);
     else
       sortPlainly(words, run, wanted);
 
@@ -215,7 +264,8 @@ private:
     };
     Word *first = std::partition(words + run.begin, words + sorted.begin,
                                  std::not_fn(tiesWith(words[sorted.begin])));
-    Word *end = std::partition(words + sorted.end, words + run.end, tiesWith(words[sorted.end - 1]));
+    Word *end =
+        std::partition(words + sorted.end, words + run.end, tiesWith(words[sorted.end - 1]));
     return {first - words, end - words};
   }
 

@@ -79,8 +79,9 @@ def test_stolen_tasks_run_once():
 def test_parts_of_a_sort():
     def parts(x):
         order = np.argsort(x, kind="stable")
+        quantiles = [np.percentile(x, q, -1, method="higher") for q in (0, 37.5, 100)]
         largest = np.argsort(-x, kind="stable")[:, ::-1][:, :5]
-        return order[:, 700:1300:7] + 0, largest + 0, np.median(x, -1)
+        return order[:, 700:1300:7] + 0, largest + 0, np.median(x, -1), *quantiles
 
     compiled, generator = dh.jit(parts), np.random.default_rng(0)
     noise = generator.normal(size=(3, 3000))
@@ -89,6 +90,11 @@ def test_parts_of_a_sort():
     with_nan = np.where(noise > 3.3, np.nan, noise)
     for x in (noise, close, with_nan, np.sort(noise), np.ones_like(noise)):
         np.testing.assert_equal(compiled(x), parts(x))
+
+
+def test_threads_share_a_long_sort():
+    x = np.random.default_rng(0).normal(size=40_001).round(3)
+    assert_same(lambda x: [np.argsort(x, kind="stable")], x)
 
 
 def test_extremes_of_long_axes():

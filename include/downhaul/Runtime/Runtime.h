@@ -72,7 +72,7 @@ struct DhSortArguments {
   int64_t skipFirst, skipLast;
 };
 /// The scratch that sorting needs for each element of a row.
-constexpr int64_t kDhSortScratchBytes = 32;
+constexpr int64_t kDhSortScratchBytes = 8;
 /// A kernel whose tasks are rows. It writes the positions of each row's keys in stable order.
 void dhSortRows(const void *arguments, int64_t begin, int64_t end, void *scratch);
 }

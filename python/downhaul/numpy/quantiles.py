@@ -44,13 +44,21 @@ class Lanes:
         self.length = element_count(x.shape[index] for index in axes)
         lanes = rearranged(x, (*self.outer, self.length), [*others, *axes])
         self.unsorted, self.sorted = lanes, np.sort(lanes)
+        self.first = 0
         if self.skips_nan:
             self.last = (lanes == lanes).sum(-1, keepdims=True) - 1
         else:
             self.last = traced(self.length - 1)
 
+    def keep_around(self, fraction: float) -> None:
+        """Drops all but the elements this far along. A sort of which so little is read selects."""
+        if type(self.length) is int and not self.skips_nan and 0 <= fraction <= 1:
+            self.first = max(int(fraction * (self.length - 1)) - 1, 0)
+            self.sorted = self.sorted[..., self.first : self.first + 4]
+
     def at(self, positions: Any) -> Any:
-        return in_lanes(never_empty(self.sorted), np.atleast_1d(traced(positions, INT64)))
+        places = np.atleast_1d(traced(positions, INT64))
+        return in_lanes(never_empty(self.sorted), places - self.first if self.first else places)
 
     def deliver(self, values: Any, leading: Shape, out: Any) -> Any:
         """`values` has the results of each lane along its last axis."""
@@ -81,10 +89,7 @@ def _define_median(median_of: Any) -> None:
         lanes = Lanes(median_of.__name__, a, axis, keepdims)
         if is_zero(lanes.length):
             return lanes.nothing(out)
-        if type(lanes.length) is int and not lanes.skips_nan:
-            # A sort of which only a slice is read is compiled as a selection.
-            middle = lanes.sorted[..., (lanes.length - 1) // 2 : lanes.length // 2 + 1]
-            return lanes.deliver(middle.mean(-1, keepdims=True), (), out)
+        lanes.keep_around(0.5)
         low, high = lanes.at(lanes.last // 2), lanes.at((lanes.last + 1) // 2)
         # The sum of one element with itself might overflow.
         middle = np.where(lanes.last % 2, np.stack([low, high]).mean(0), low[None].mean(0))
@@ -130,6 +135,8 @@ def _define_quantile(quantile_of: Any, whole: int) -> None:
             require(lanes.last >= 0, IndexError, f"{name}: there are no elements")
         if is_zero(lanes.length) or (name.startswith("nan") and any(map(is_zero, lanes.outer))):
             return lanes.nothing(out)
+        if type(q) in (int, float):
+            lanes.keep_around(q / whole)
         last = lanes.last.astype(levels.dtype if is_inexact(levels.dtype) else INT64)
         position = last * rearranged(levels, (levels.size,))
         if method in _ROUNDINGS:

@@ -14,7 +14,7 @@ from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.builder import Value, shaped_type, user_location
 from downhaul.tracing.size_values import size_list
 from downhaul.tracing.sizes import INT64, Shape, Size, element_count, is_empty
-from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, full, select
+from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, full
 from downhaul.tracing.trace import current_trace
 
 # An op that is missing here only loses the shortcut.
