@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 
@@ -15,6 +16,7 @@ using namespace downhaul::runtime;
 namespace {
 
 constexpr int64_t kAlignment = 64;
+constexpr int64_t kPage = 4096;
 constexpr int64_t kHugePage = int64_t{1} << 21;
 /// Freed blocks are kept up to this total, and the oldest go first.
 constexpr int64_t kCacheBytes = int64_t{1} << 29;
@@ -24,7 +26,11 @@ struct alignas(kAlignment) Block {
   Links<Block> peers;
   Links<Block> age;
   int64_t bytes = 0;
+  /// What the C library gave, which may begin before the header.
+  void *memory = nullptr;
 };
+
+void destroy(Block *block) { std::free(block->memory); }
 
 class Cache {
 public:
@@ -38,15 +44,15 @@ public:
 
   void put(Block *block) {
     if (block->bytes > kCacheBytes)
-      return std::free(block);
+      return destroy(block);
     std::lock_guard lock(mutex);
-    blocks.evictDownTo(kCacheBytes - block->bytes, std::free);
+    blocks.evictDownTo(kCacheBytes - block->bytes, destroy);
     blocks.insert(block);
   }
 
   void clear() {
     std::lock_guard lock(mutex);
-    blocks.evictDownTo(0, std::free);
+    blocks.evictDownTo(0, destroy);
   }
 
   std::mutex mutex;
@@ -61,14 +67,23 @@ Cache cache;
 [[maybe_unused]] const int forkHandlers = pthread_atfork(
     [] { cache.mutex.lock(); }, [] { cache.mutex.unlock(); }, [] { cache.mutex.unlock(); });
 
+/// A store that runs just ahead of loads, modulo the page size, is taken for theirs and stalls
+/// them. NumPy's large arrays begin at the start of a page, so ours begin at its other quarters in
+/// turn.
+int64_t nextPadding() {
+  static std::atomic<uint32_t> turn{0};
+  return kPage / 4 * (1 + turn.fetch_add(1, std::memory_order_relaxed) % 3);
+}
+
 Block *allocateFresh(int64_t bytes) {
   bool huge = bytes >= kHugePage;
+  int64_t padding = huge ? nextPadding() : 0;
   void *memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : kAlignment, sizeof(Block) + bytes) != 0)
+  if (posix_memalign(&memory, huge ? kHugePage : kAlignment, padding + sizeof(Block) + bytes) != 0)
     return nullptr;
   if (huge)
     madvise(memory, bytes, MADV_HUGEPAGE);
-  return new (memory) Block{{}, {}, bytes};
+  return new (static_cast<char *>(memory) + padding) Block{{}, {}, bytes, memory};
 }
 
 Block *allocate(int64_t bytes) {
