@@ -165,8 +165,8 @@ private:
 
   /// Combines the halves of a vector until `lanes` positions remain.
   Value narrow(size_t reduction, Value vector, int64_t lanes) {
-    for (int64_t half = cast<VectorType>(vector.getType()).getDimSize(0) / 2; half >= lanes * plan.fold;
-         half /= 2) {
+    for (int64_t half = cast<VectorType>(vector.getType()).getDimSize(0) / 2;
+         half >= lanes * plan.fold; half /= 2) {
       Value low = emitter.pickLanes(vector, 0, half);
       vector = combine(reduction, low, emitter.pickLanes(vector, half, half));
     }

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kBlockElements = 2048;
 /// From this many positions on, a loop's data is unlikely to be in a core's own caches.
 constexpr int64_t kStreamedPositions = 1 << 17;
+/// From this many on, a reduction repays compiling its body for several rows.
+constexpr int64_t kManyPositions = 1 << 15;
 constexpr int64_t kPrefetchBytes = 2048;
 /// The elements of a row that can be fetched whole, beside those in use.
 constexpr int64_t kLongestFetchedRow = 16384;
@@ -67,41 +69,47 @@ void planRowsOfColumnReduction(LoopPlan &plan) {
     plan.rowsTogether = countAccumulators(plan) > arrays ? kRowsAtOnce / kStreams : 1;
 }
 
-/// Has a light loop take distant rows side by side. A reduction's rows then also share the loads
-/// that they have in common, and hide each other's latency.
-void planStreams(LoopPlan &plan, unsigned shared, const Machine &machine) {
+/// The most rows that a reduction along vectors can take side by side. They share the loads that
+/// they have in common, and hide each other's latency.
+int64_t fitReducingStreams(LoopPlan &plan, int64_t wanted, unsigned shared,
+                           const Machine &machine) {
+  // Rows that are left over are done twice, which a plain store might not bear.
+  auto combines = [](dhk::StoreOp store) { return store.getCombiner(); };
+  int64_t row = estimate(plan.loop.getStaticSizes()[*plan.axis]) * plan.fold;
+  if (!llvm::all_of(plan.loop.getOps<dhk::StoreOp>(), combines) ||
+      plan.firstReduced() != shared + (plan.foldedAxis ? 1 : 0) ||
+      positionsOf(plan) < kManyPositions || row < machine.vectorBytes / 2 ||
+      (plan.foldedAxis && plan.lanes == 1))
+    return 1;
+  // A folded vector takes as many registers as the odd part of its fold.
   int64_t accumulators = countAccumulators(plan);
-  auto arrays = static_cast<int64_t>(findStreamedAccesses(plan).size());
-  int64_t registers = plan.foldedAxis ? plan.fold / (plan.fold & -plan.fold) : 1;
+  int64_t registers = accumulators * (plan.fold >> llvm::countr_zero<uint64_t>(plan.fold));
+  int64_t room = (machine.vectorRegisters - accumulators - 2) / registers;
+  int64_t streams = std::min(wanted, room);
+  while (streams > 1 && plan.unroll > 1 && plan.unroll * streams > std::min(room, 2 * kStreams))
+    plan.unroll /= 2;
+  return streams;
+}
+
+/// Has a light loop take distant rows side by side.
+void planStreams(LoopPlan &plan, unsigned shared, const Machine &machine) {
+  size_t arrays = findStreamedAccesses(plan).size();
   double cost = plan.cost * static_cast<double>(plan.lanes * plan.fold);
-  if (!plan.axis || plan.crossAxis || reducesAcrossVectors(plan) || arrays == 0 ||
-      cost > kLightBody || plan.loop.getStaticSizes()[shared - 1] == 0 ||
+  if (!plan.axis || plan.crossAxis || reducesAcrossVectors(plan) || cost > kLightBody ||
+      arrays == 0 || arrays > kStreams ||
       estimate(plan.loop.getStaticSizes()[shared - 1]) < 2 * kStreams)
     return;
 
-  int64_t streams = arrays <= 2 ? kStreams : arrays <= 4 ? kStreams / 2 : 1;
-  if (accumulators != 0) {
-    // Rows that are left over are done twice, which only results that are not read allow.
-    bool onlyReduces = llvm::all_of(plan.loop.getOps<dhk::StoreOp>(),
-                                    [](dhk::StoreOp store) { return store.getCombiner(); });
-    int64_t row = estimate(plan.loop.getStaticSizes()[*plan.axis]) * plan.fold;
-    if (!onlyReduces || plan.firstReduced() != shared + (plan.foldedAxis ? 1 : 0) ||
-        positionsOf(plan) < kStreamedPositions / 4 || row < 4 * machine.vectorBytes / 8 ||
-        (plan.foldedAxis && plan.lanes == 1))
-      return;
-    int64_t room = (machine.vectorRegisters - accumulators - 2) / (accumulators * registers);
-    streams = std::min(streams, room);
-    while (streams > 1 && plan.unroll > 1 && plan.unroll * streams > std::min(room, 2 * kStreams))
-      plan.unroll /= 2;
-  } else if (positionsOf(plan) < 4 * kStreamedPositions || plan.foldedAxis) {
-    return;
-  } else if (streams > 1) {
+  // More lines than this at once would evict each other from the nearest cache.
+  int64_t streams = arrays <= 2 ? kStreams : kStreams / 2;
+  if (plan.loop.getReduced() != 0)
+    streams = fitReducingStreams(plan, streams, shared, machine);
+  else if (positionsOf(plan) >= 4 * kStreamedPositions && !plan.foldedAxis)
     plan.unroll = std::min<int64_t>(plan.unroll, 2);
-  }
-  if (streams > 1) {
-    plan.streams = streams;
-    plan.streamAxis = shared - 1;
-  }
+  else
+    return;
+  plan.streams = std::max<int64_t>(streams, 1);
+  plan.streamAxis = shared - 1;
 }
 
 /// Where loops pass rows on, only the first reads new memory and only the last writes it. The
@@ -203,9 +211,9 @@ KernelPlan dh::cpu::planKernel(dhk::KernelOp kernel, const Machine &machine) {
   for (LoopPlan &loop : plan.loops) {
     if (shared != 0 && !passesRowsOn)
       planStreams(loop, shared, machine);
+    // The hardware follows several streams well enough.
     if (loop.streams > 1 && !loop.transposes())
       plan.grain = std::max<int64_t>(plan.grain, llvm::divideCeil(2 * kStreams, plan.granule));
-    // The hardware follows several streams well enough.
     else if (positionsOf(loop) >= kStreamedPositions && !reducesAcrossVectors(loop))
       loop.prefetchBytes = kPrefetchBytes;
   }

@@ -155,7 +155,8 @@ Value VectorEmitter::load(Value pointer, Type element, Int stride, const Lanes &
   } else if (auto step = stride.getStatic(); step && std::abs(*step) <= kLongestShuffledStride) {
     int64_t reach = (count - 1) * *step;
     int64_t lowest = std::min<int64_t>(reach, 0);
-    stored = pickLanes(loadRun(pointer, element, lowest, std::abs(reach) + 1), -lowest, count, *step);
+    stored =
+        pickLanes(loadRun(pointer, element, lowest, std::abs(reach) + 1), -lowest, count, *step);
   } else {
     stored = zeros();
     for (int64_t lane = 0; lane < count; ++lane) {

@@ -180,8 +180,9 @@ std::optional<LoopPlan> planFolded(dhk::LoopOp loop, unsigned axis, unsigned fol
          2 * plan.unroll * plan.lanes <= length && perStep < 24)
     plan.unroll *= 2;
   // What is left over goes one position at a time.
-  auto steps = static_cast<double>(length / plan.lanes + length % plan.lanes);
-  plan.cost = (steps * perStep + 2 + static_cast<double>(10 * accumulators * registers)) /
+  int64_t steps = length / plan.lanes + length % plan.lanes;
+  plan.cost = (static_cast<double>(steps) * perStep + 2 +
+               static_cast<double>(10 * accumulators * registers)) /
               static_cast<double>(std::max<int64_t>(length, 1) * plan.fold);
   return plan;
 }

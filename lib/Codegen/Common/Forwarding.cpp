@@ -10,11 +10,14 @@ using namespace mlir::dh;
 constexpr int64_t kLargeJoin = 1 << 16;
 /// As many as rolls both ways along two axes make.
 constexpr size_t kMostParts = 9;
+constexpr size_t kMostPieces = 3;
+/// Older ones are forgotten, which keeps lowering linear.
+constexpr size_t kMostJoins = 16;
 
 void Lowering::noteJoin(const LazyTensor &whole, unsigned axis, ValueRange inputs) {
   std::optional<int64_t> count = productOf(whole.shape).getStatic();
   if (machine != Target::Cpu || current->getParentOp() != graph || count < kLargeJoin ||
-      inputs.size() > 3)
+      inputs.size() > kMostPieces)
     return;
   Join join{whole, axis, {}};
   for (Value input : inputs)
@@ -24,7 +27,7 @@ void Lowering::noteJoin(const LazyTensor &whole, unsigned axis, ValueRange input
   };
   if (llvm::all_of(join.pieces, isPlain))
     joins.push_back(std::move(join));
-  if (joins.size() > kMostParts)
+  if (joins.size() > kMostJoins)
     joins.erase(joins.begin());
 }
 

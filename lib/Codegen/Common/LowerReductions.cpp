@@ -203,8 +203,8 @@ LazyTensor Lowering::lowerDot(DotOp op) {
   const Expr *rightFactor = repeat(op.getRhs(), right).expr;
   LazyTensor products{sizes, pool.apply<MulOp>(leftFactor, rightFactor)};
   bool keepsInnermost = rightFactor->isDirectLoad() && rightFactor->layout.strides[row + 1] == 1;
-  bool keepsRows = machine == Target::Cpu && leftFactor->isDirectLoad() &&
-                   leftFactor->layout.strides[row] == 1;
+  bool keepsRows =
+      machine == Target::Cpu && leftFactor->isDirectLoad() && leftFactor->layout.strides[row] == 1;
   if (!isLarge || !isThin)
     return reduce(products, 1, Combiner::add, keepsInnermost || (n == 1 && keepsRows));
 
