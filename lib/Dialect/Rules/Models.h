@@ -139,7 +139,7 @@ Value buildCapacity(RuleBuilder &builder, Value count);
 std::optional<SizeTerm> findOuterSize(SizeTerm term);
 
 /// Replaces each product with a unit vector, such as a Jacobian's basis, by what it selects.
-void selectByUnitVectors(Block &block);
+void selectByUnitVectors(VmapOp vmap);
 
 /// Replaces each result by the operand in its place.
 void forwardOperands(Operation *op);

@@ -80,7 +80,7 @@ LogicalResult expandVmap(VmapOp op) {
   // What is unused may have a size that differs by member.
   Block &body = op.getBody().front();
   removeUnused(body);
-  selectByUnitVectors(body);
+  selectByUnitVectors(op);
   Batcher batcher(op);
   batcher.run(body);
   for (Value value : yieldedBy(body)) {

@@ -15,27 +15,45 @@ Value skip(Value value) {
   return value;
 }
 
-/// Whether at most one element is 1, and all others are 0: `iota == position`, in any shape.
-bool isUnitVector(Value tensor) {
+/// If a tensor is `iota == position` in any shape, so that it has at most one 1, that position.
+Value findPosition(Value tensor) {
   auto equal = skip<ConvertOp, ReshapeOp, SliceOp, TransposeOp>(tensor).getDefiningOp<CompareOp>();
   if (!equal || equal.getPredicate() != Comparison::eq)
-    return false;
-  auto counts = [](Value side) { return skip<ReshapeOp>(side).getDefiningOp<IotaOp>(); };
-  auto isUniform = [](Value side) { return rankOf(skip<BroadcastOp>(side)) == 0; };
-  return (counts(equal.getLhs()) && isUniform(equal.getRhs())) ||
-         (counts(equal.getRhs()) && isUniform(equal.getLhs()));
+    return {};
+  for (unsigned side : {0, 1}) {
+    Value position = skip<BroadcastOp>(equal->getOperand(side));
+    if (rankOf(position) == 0 &&
+        skip<ReshapeOp>(equal->getOperand(1 - side)).getDefiningOp<IotaOp>())
+      return position;
+  }
+  return {};
 }
 
-/// The product of two matrices, of which the first has at most one 1 in each row.
-Value selectRows(RuleBuilder &b, Value units, Value matrix) {
-  Type element = elementOf(matrix), counter = counterFor(element);
+/// Whether a vector is the member's own row of an identity matrix.
+bool isOwnRow(Value vector, int64_t length) {
+  auto equal = skip<ConvertOp, ReshapeOp>(vector).getDefiningOp<CompareOp>();
+  auto member = equal ? findPosition(vector).getDefiningOp<MemberOp>() : MemberOp();
+  auto batch = member ? dyn_cast<BlockArgument>(member.getInput()) : BlockArgument();
+  auto all = batch ? inputsOf(member->getParentOp())[batch.getArgNumber()].getDefiningOp<IotaOp>()
+                   : IotaOp();
+  return all && isKnown(length) && all.getType().getShape().front() == length &&
+         typeOf(vector).hasStaticShape() && typeOf(vector).getNumElements() == length;
+}
+
+/// For each row of `units`, the row of `matrix` in the place of its 1, or else zeros.
+Value gatherRows(RuleBuilder &b, Value units, Value matrix) {
   Sizes unitSizes = b.sizesOf(units), sizes{unitSizes[0], b.sizeOf(matrix, 1)};
   Value isOne = b.compare(Comparison::ne, units, b.fillLike(units, 0));
   Value places = b.select(isOne, b.positions(unitSizes, 1), b.fill(b.getI64Type(), -1, unitSizes));
   Value place = b.reduce(Combiner::max, places, 1);
   Value exists = b.repeatInner(b.compare(Comparison::ge, place, b.fillLike(place, 0)), sizes);
-  Value rows = b.keepWhere(exists, b.create<GatherOp>(matrix, place));
+  return b.keepWhere(exists, b.create<GatherOp>(matrix, place));
+}
 
+/// The product of which these rows of `matrix` are the only terms that count.
+Value completeProduct(RuleBuilder &b, Value rows, Value matrix) {
+  Type element = elementOf(matrix), counter = counterFor(element);
+  Sizes sizes = b.sizesOf(rows);
   // The terms that are left out are zeros, unless their factor is infinite or NaN.
   auto isNotFinite = [&](Value x) {
     Value zeros = b.fillLike(x, 0);
@@ -46,31 +64,43 @@ Value selectRows(RuleBuilder &b, Value units, Value matrix) {
   return b.add(rows, b.keepWhere(b.compare(Comparison::gt, inColumn, isNotFinite(rows)), nan));
 }
 
-Value selectProduct(RuleBuilder &b, Value lhs, Value rhs) {
-  if (isUnitVector(lhs))
-    return selectRows(b, lhs, rhs);
-  return b.swapLastAxes(selectRows(b, b.swapLastAxes(rhs), b.swapLastAxes(lhs)));
+/// A shared matrix times the identity needs no gather: each member takes its part.
+Value selectProduct(RuleBuilder &b, DotOp op, const Batcher &batch) {
+  unsigned side = findPosition(op.getLhs()) ? 0 : 1;
+  auto orient = [&](Value tensor) { return side == 0 ? tensor : b.swapLastAxes(tensor); };
+  Value units = op->getOperand(side), other = op->getOperand(1 - side), matrix = orient(other);
+  Value rows = isOwnRow(units, typeOf(op.getLhs()).getShape().back()) && !batch.isBatched(other)
+                   ? b.reshape(b.create<MemberOp>(matrix), {b.getIndexAttr(1), b.sizeOf(matrix, 1)})
+                   : gatherRows(b, orient(units), matrix);
+  return orient(completeProduct(b, rows, matrix));
 }
 
 } // namespace
 
-void selectByUnitVectors(Block &block) {
-  for (DotOp op : llvm::make_early_inc_range(block.getOps<DotOp>())) {
+void selectByUnitVectors(VmapOp vmap) {
+  SmallVector<DotOp> products;
+  for (DotOp op : vmap.getBody().getOps<DotOp>()) {
+    int64_t terms = typeOf(op.getLhs()).getShape().back();
+    if (rankOf(op) == 2 && isa<FloatType>(elementOf(op)) &&
+        (!isKnown(terms) || terms >= kShortestSum) && llvm::any_of(op->getOperands(), findPosition))
+      products.push_back(op);
+  }
+  if (products.empty())
+    return;
+  // Last first, so that no operand is new to this analysis.
+  Batcher batch(vmap);
+  for (DotOp op : llvm::reverse(products)) {
     Value lhs = op.getLhs(), rhs = op.getRhs();
-    int64_t terms = typeOf(lhs).getShape().back();
-    if (rankOf(op) != 2 || !isa<FloatType>(elementOf(op)) ||
-        (isKnown(terms) && terms < kShortestSum) || !(isUnitVector(lhs) || isUnitVector(rhs)))
-      continue;
     RuleBuilder b(op);
     Value product;
-    if (isKnown(terms)) {
-      product = selectProduct(b, lhs, rhs);
+    if (isKnown(typeOf(lhs).getShape().back())) {
+      product = selectProduct(b, op, batch);
     } else {
       // An empty matrix has no row to gather.
       Sizes sizes{b.sizeOf(lhs, 0), b.sizeOf(rhs, 1)};
       product = b.buildIf(
           b.compare(Comparison::gt, b.tensorOf(b.sizeOf(lhs, 1)), b.integer(0)),
-          [&] { return Values{selectProduct(b, lhs, rhs)}; },
+          [&] { return Values{selectProduct(b, op, batch)}; },
           [&] { return Values{b.fill(elementOf(op), 0, sizes)}; })[0];
     }
     op.replaceAllUsesWith(b.castTo(product, op.getType()));

@@ -7,6 +7,7 @@ from typing import Any
 from downhaul.numpy.carries import LeafType
 from downhaul.tracing.primitives import iota, narrow, reshape
 from downhaul.tracing.sizes import Size, describe, element_count, is_inexact
+from downhaul.tracing.symbolic import same
 from downhaul.tracing.tensor import Tensor, compare, convert
 from downhaul.transforms import leaves
 from downhaul.transforms.arguments import Argnums, Variables, check_holomorphic, to_argnums
@@ -76,7 +77,10 @@ class _Basis:
 
     def vector(self, index: Tensor) -> list[Tensor]:
         return [
-            convert(compare("eq", _positions(kind), index - start), kind.dtype)
+            convert(
+                compare("eq", _positions(kind), index if same(start, 0) else index - start),
+                kind.dtype,
+            )
             for kind, start in zip(self._kinds, self._starts, strict=True)
         ]
 

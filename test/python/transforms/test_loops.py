@@ -149,3 +149,13 @@ def test_a_jacobian_selects_what_its_basis_would_multiply(dynamic):
         np.testing.assert_array_equal(block, expected)
     graph = dh.trace(dh.jacfwd(f), w, x, dynamic=dynamic).run_passes("dh-graph-pipeline")
     assert "dh.dot" not in str(graph)
+
+
+def test_a_basis_of_several_leaves_and_axes():
+    def f(w, v):
+        return np.tanh(normal_rows @ w).sum(1) + (normal_rows * v[0]) @ v
+
+    normal_rows, w, v = normal(3, 16), normal(16, 2), normal(16, seed=1)
+    for ours, theirs in zip(dh.jacfwd(f, (0, 1))(w, v), dh.jacrev(f, (0, 1))(w, v), strict=True):
+        assert_close(ours, theirs, 1e-12)
+    assert_close(dh.jacfwd(f, 1)(w, v), theirs, 1e-12)
