@@ -166,6 +166,16 @@ def test_each_dtype_gives_what_kernels_give():
             np.testing.assert_array_equal(other.astype(complex), whole.astype(complex))
 
 
+def test_division_by_powers_of_two_rounds_down():
+    def divide(x, _):
+        return x // 4 * 3 + x % 8 + np.fmod(x, 16) + x // 1 + x % -128 + x // 64
+
+    x = np.arange(-128, 128).astype(np.int8)
+    for result in dh.jit(lambda x: by_element(divide, x, x))(x):
+        np.testing.assert_array_equal(result, divide(x, x))
+    np.testing.assert_array_equal(dh.jit(divide)(x, x), divide(x, x))
+
+
 def test_indices_that_wrap_around_are_still_checked():
     @dh.jit
     def total(x, start, stride, count):

@@ -1,6 +1,7 @@
 #include "ScalarFunctions.h"
 #include "ScalarCall.h"
 
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringMap.h"
 
 using namespace mlir;
@@ -50,6 +51,10 @@ Division divideSigned(const Call &c) {
   Value divisor = c.select(trivial, one, c.y());
   Value quotient = c.op<arith::DivSIOp>(c.x(), divisor);
   Value remainder = c.op<arith::SubIOp>(c.x(), c.op<arith::MulIOp>(quotient, divisor));
+  // Rounding down by a power of two is a shift, which LLVM would not find in what follows.
+  if (APInt y; matchPattern(c.y(), m_ConstantInt(&y)) && y.isPowerOf2() && !y.isNegative())
+    return {c.op<arith::ShRSIOp>(c.x(), c.integer(y.logBase2())),
+            c.op<arith::AndIOp>(c.x(), c.integer(y.getSExtValue() - 1)), remainder};
   quotient = c.select(trivial, c.op<arith::MulIOp>(c.x(), c.y()), quotient);
   Value signsDiffer = c.test(IntTest::slt, c.op<arith::XOrIOp>(remainder, c.y()), zero);
   Value adjust = c.op<arith::AndIOp>(signsDiffer, c.test(IntTest::ne, remainder, zero));
