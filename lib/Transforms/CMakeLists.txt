@@ -7,6 +7,7 @@ target_sources(DownhaulCompiler PRIVATE
   HoistFrozen.cpp
   InferShapes.cpp
   Inline.cpp
+  PackWeights.cpp
   Partition.cpp
   Parts.cpp
   Pipeline.cpp

@@ -69,7 +69,8 @@ func.func @wide_between(%q: !Q, %k: !K, %v: !Q) -> !Q {
 func.func @transposed_between(%q: !Q, %k: !K, %v: !Q) -> !Q {
   %0 = dh.dot %q, %k : (!Q, !K) -> !S
   %1 = dh.transpose %0 [0, 2, 1] : !S -> !S
-  %2 = dh.dot %1, %v : (!S, !Q) -> !Q
+  %both = dh.add %0, %1 : !S
+  %2 = dh.dot %both, %v : (!S, !Q) -> !Q
   return %2 : !Q
 }
 
@@ -99,4 +100,30 @@ func.func @not_packed(%x: tensor<32x48xf32>, %lines: tensor<8x48x8xf32>) -> tens
   %1 = dh.reshape %0 to [48, 64] : tensor<48x8x8xf32> -> tensor<48x64xf32>
   %2 = dh.dot %x, %1 : (tensor<32x48xf32>, tensor<48x64xf32>) -> tensor<32x64xf32>
   return %2 : tensor<32x64xf32>
+}
+
+// -----
+
+// A product that is only transposed is computed so.
+// CHECK-LABEL: func.func @transposed_result()
+// CHECK: dhk.matmul [48, 64, 32] %{{.*}} = %{{.*}} [0, 1, 48], %{{.*}} [0, 1, 32]
+// CHECK-NEXT: dhk.result
+func.func @transposed_result(%a: tensor<64x32xf32>, %b: tensor<32x48xf32>) -> tensor<48x64xf32> {
+  %0 = dh.dot %a, %b : (tensor<64x32xf32>, tensor<32x48xf32>) -> tensor<64x48xf32>
+  %1 = dh.transpose %0 [1, 0] : tensor<64x48xf32> -> tensor<48x64xf32>
+  return %1 : tensor<48x64xf32>
+}
+
+// -----
+
+// Loops whose rows differ only by a reshape are one kernel.
+// CHECK-LABEL: func.func @reshaped_rows()
+// CHECK: dhk.launch
+// CHECK-NOT: dhk.launch
+// CHECK: return
+func.func @reshaped_rows(%x: tensor<4x128x64xf32>) -> tensor<512xf32> {
+  %0 = dh.reduce max %x over [2] : tensor<4x128x64xf32> -> tensor<4x128xf32>
+  %1 = dh.reshape %0 to [512] : tensor<4x128xf32> -> tensor<512xf32>
+  %2 = dh.exp %1 : tensor<512xf32>
+  return %2 : tensor<512xf32>
 }

@@ -322,3 +322,37 @@ dhk.kernel @k shared 0 {
     dhk.store add %v to %x [0, 4, 1] : memref<?xf32>
   }
 }
+
+// -----
+
+func.func @main() {
+  // expected-error @+1 {{needs from 1 to 8 steps}}
+  dhk.chain {
+    %0 = dhk.scratch [4] : memref<?xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @main() {
+  %0 = dhk.argument 0 : memref<?xf32>
+  // expected-error @+1 {{must be in a chain if and only if its kernel is made for one}}
+  dhk.launch @rows(%0) from [0] : memref<?xf32>
+  return
+}
+dhk.kernel @rows shared 1 chained {
+^bb0(%x: memref<?xf32>):
+  dhk.loop [8] reduced 0 {
+  ^bb0:
+  }
+}
+
+// -----
+
+// expected-error @+1 {{needs one scratch and one loop over rows and columns}}
+dhk.kernel @no_product shared 1 epilogue {
+  dhk.loop [8, 8] reduced 0 {
+  ^bb0:
+  }
+}

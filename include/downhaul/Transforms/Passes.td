@@ -61,7 +61,10 @@ def DropCotangentsPass : Dh_GraphPass<"dh-drop-cotangents"> {
 
 def HoistFrozenPass : Dh_GraphPass<"dh-hoist-frozen"> {
   let summary = "Move what depends only on constant arguments into a function that runs once";
-  let options = [ListOption<"arguments", "arguments", "unsigned", "The constant arguments">];
+  let options = [
+    ListOption<"arguments", "arguments", "unsigned", "The constant arguments">,
+    Option<"pack", "pack", "bool", "false", "Lay out the right operands of products for the CPU">
+  ];
 }
 
 def CsePass : Dh_GraphPass<"dh-cse"> {

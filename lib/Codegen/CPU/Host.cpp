@@ -42,7 +42,8 @@ private:
   }
 
   void multiply(const MatmulCall &matmul) override {
-    runProduct(wordsOfProduct(emitter, matmul, module.machine, module.productKernelsFor(matmul.dtype)));
+    runProduct(
+        wordsOfProduct(emitter, matmul, module.machine, module.productKernelsFor(matmul.dtype)));
   }
 
   void runProduct(ValueRange words) {
@@ -76,7 +77,8 @@ private:
   ChainStep stepOf(dhk::LaunchOp op) {
     Launch launch = launchOf(op);
     ChainStep step{emitter.create<LLVM::AddressOfOp>(emitter.pointerType(), op.getKernel()),
-                   {{}, launch.tasks, launch.work, launch.scratchBytes}, {}};
+                   {{}, launch.tasks, launch.work, launch.scratchBytes},
+                   {}};
     step.addArguments(op, launch);
     return step;
   }
@@ -84,7 +86,8 @@ private:
   ChainStep stepOf(dhk::MatmulOp op) {
     MatmulCall matmul = callOf(op);
     ProductKernels kernels = module.productKernelsFor(matmul.dtype);
-    auto epilogue = isEpilogue(op->getNextNode()) ? cast<dhk::LaunchOp>(op->getNextNode()) : nullptr;
+    auto epilogue =
+        isEpilogue(op->getNextNode()) ? cast<dhk::LaunchOp>(op->getNextNode()) : nullptr;
     kernels.epilogue = epilogue ? epilogue.getKernel() : "";
     ChainStep step{emitter.valueOf(0),
                    {wordsOfProduct(emitter, matmul, module.machine, kernels), 0, 0, 0},
@@ -135,9 +138,10 @@ private:
       for (Int number : uses)
         words.push_back(emitter.valueOf(number));
     }
-    requireSuccess(callRuntime("dhRunChain", emitter.getI32Type(),
-                               {call, inFrame(words), emitter.valueOf(static_cast<int64_t>(steps.size())),
-                                emitter.valueOf(rowBytes)}));
+    requireSuccess(
+        callRuntime("dhRunChain", emitter.getI32Type(),
+                    {call, inFrame(words), emitter.valueOf(static_cast<int64_t>(steps.size())),
+                     emitter.valueOf(rowBytes)}));
   }
 
   void sort(const SortCall &sort) override {
@@ -177,11 +181,10 @@ private:
 
   void handOver(StringRef kernel, const Launch &launch, Value words) {
     Value address = emitter.create<LLVM::AddressOfOp>(emitter.pointerType(), kernel);
-    Value status =
-        callRuntime("dhParallelFor", emitter.getI32Type(),
-                    {call, address, words, emitter.valueOf(launch.tasks),
-                     emitter.valueOf(launch.work), emitter.valueOf(launch.scratchBytes),
-                     emitter.valueOf(launch.grain)});
+    Value status = callRuntime("dhParallelFor", emitter.getI32Type(),
+                               {call, address, words, emitter.valueOf(launch.tasks),
+                                emitter.valueOf(launch.work), emitter.valueOf(launch.scratchBytes),
+                                emitter.valueOf(launch.grain)});
     // Only the allocation of scratch can fail.
     if (!launch.scratchBytes.is(0))
       requireSuccess(status);

@@ -263,7 +263,10 @@ size_t chainFrom(MutableArrayRef<Step> steps, const DenseMap<Value, size_t> &use
     const Matmul *last = position == 0 ? nullptr : productIn(step);
     if (!last)
       continue;
-    if (!widens(columnsOf(*last), last->sizes.back()))
+    // Each block reads both right operands, which must not outweigh what it saves.
+    int64_t operandRows = first->sizes.back().estimate() + columnsOf(*last).estimate();
+    if (!widens(columnsOf(*last), last->sizes.back()) ||
+        (rowsOf(*first).isStatic() && rowsOf(*first).estimate() < 2 * operandRows))
       return 0;
     for (Step *member : members)
       member->works.clear();

@@ -84,8 +84,9 @@ LogicalResult fuse(func::FuncOp function, Target target, KernelTable &kernels,
     SmallVector<Operation *> launches;
     for (const auto &work : step.works) {
       const auto *matmul = std::get_if<Matmul>(&work);
-      launches.push_back(matmul ? launchMatmul(*matmul, host)
-                                : outline(std::get<Group>(work), target, sharedBuffers, host, kernels));
+      launches.push_back(
+          matmul ? launchMatmul(*matmul, host)
+                 : outline(std::get<Group>(work), target, sharedBuffers, host, kernels));
     }
     if (launches.size() > 1)
       chainLaunches(launches, step, host);

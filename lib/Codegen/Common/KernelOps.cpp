@@ -2,7 +2,7 @@
 
 #include "downhaul/Codegen/KernelOps.h"
 
-#include "downhaul/Runtime/Runtime.h"
+#include "downhaul/Runtime/Products.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -70,6 +70,12 @@ LogicalResult CheckOp::verify() {
   return success();
 }
 
+LogicalResult ReportOp::verify() {
+  if (getBytes().size() != getBuffers().size())
+    return emitOpError() << "needs a count of bytes for each buffer";
+  return success();
+}
+
 LogicalResult LaunchOp::verify() {
   return verifyList(*this, "offsets", getStaticOffsets(), getOffsets(), getBuffers().size());
 }
@@ -83,6 +89,10 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   TypeRange parameters = kernel.getBody()->getArgumentTypes();
   if (!llvm::equal(passed, parameters))
     return emitOpError() << "passes (" << passed << ") to a kernel of (" << parameters << ")";
+  if (isa<ChainOp>((*this)->getParentOp()) != (kernel.getChained() || kernel.getEpilogue()))
+    return emitOpError() << "must be in a chain if and only if its kernel is made for one";
+  if (kernel.getEpilogue() && !isa_and_nonnull<MatmulOp>((*this)->getPrevNode()))
+    return emitOpError() << "of an epilogue must follow a product";
   return success();
 }
 
@@ -96,10 +106,26 @@ LogicalResult MatmulOp::verify() {
   size_t length = getStaticSizes().size();
   if (length < 3)
     return emitOpError() << "needs the sizes m, n and k";
+  if (getRowFolds().size() % 2 != 0 || getDepthFolds().size() % 2 != 0)
+    return emitOpError() << "needs a run and a jump for each fold";
   return success(
       succeeded(verifySizes(*this, getStaticSizes(), getSizes(), 1)) &&
       succeeded(verifyList(*this, "left layout", getStaticLhsLayout(), getLhsLayout(), length)) &&
       succeeded(verifyList(*this, "right layout", getStaticRhsLayout(), getRhsLayout(), length)));
+}
+
+LogicalResult ChainOp::verifyRegions() {
+  size_t steps = 0;
+  for (Operation &op : *getBody()) {
+    if (!isa<ScratchOp, MatmulOp, LaunchOp>(op))
+      return op.emitOpError() << "cannot be in a chain";
+    if (isa<LaunchOp>(op) && steps == 0)
+      return emitOpError() << "must start with a product";
+    steps += isa<ScratchOp>(op) ? 0 : 1;
+  }
+  if (steps == 0 || steps > kDhLongestChain)
+    return emitOpError() << "needs from 1 to " << kDhLongestChain << " steps";
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -126,6 +152,13 @@ LogicalResult KernelOp::verifyRegions() {
   auto loops = getOps<LoopOp>();
   if (loops.empty())
     return emitOpError() << "needs a loop";
+  if ((getChained() || getEpilogue()) && getShared() == 0)
+    return emitOpError() << "needs rows to be in a chain";
+  LoopOp first = *loops.begin();
+  if (getEpilogue() && (!llvm::hasSingleElement(loops) || first.getReduced() != 0 ||
+                        first.getStaticSizes().size() != getShared() + 1 ||
+                        !llvm::hasSingleElement(getOps<ScratchOp>())))
+    return emitOpError() << "needs one scratch and one loop over rows and columns, as an epilogue";
   for (LoopOp loop : loops) {
     size_t parallel = loop.getOrdered() ? 0 : loop.getStaticSizes().size() - loop.getReduced();
     if (getShared() > parallel)
@@ -138,7 +171,7 @@ LogicalResult KernelOp::verifyRegions() {
 }
 
 LogicalResult ScratchOp::verify() {
-  if (cast<KernelOp>((*this)->getParentOp()).getShared() == 0)
+  if (auto kernel = dyn_cast<KernelOp>((*this)->getParentOp()); kernel && kernel.getShared() == 0)
     return emitOpError() << "needs a kernel with rows";
   if (getStaticCount().size() != 1)
     return emitOpError() << "takes one size";
@@ -196,7 +229,11 @@ LogicalResult LoadOp::verify() {
 LogicalResult StoreOp::verify() {
   if (failed(verifyLayout(*this)))
     return failure();
-  auto loop = cast<LoopOp>((*this)->getParentOp());
+  auto loop = dyn_cast<LoopOp>((*this)->getParentOp());
+  if (!loop && (getIndirect() || getCombiner()))
+    return emitOpError() << "can be indirect or combine only in a loop";
+  if (!loop)
+    return success();
   if (getIndirect() && !loop.getOrdered())
     return emitOpError() << "can be indirect only in an ordered loop";
   ArrayRef<int64_t> strides = getStaticLayout().take_back(loop.getReduced());

@@ -15,13 +15,24 @@ static void copyElements(const Source &source, int64_t firstRow, int64_t firstCo
                   Bytes);
 }
 
+/// A call of `memcpy` would cost more than the copy.
+static void copyShortRun(char *to, const char *from, int64_t bytes) {
+  constexpr int64_t piece = 16;
+  if (bytes < piece)
+    return static_cast<void>(std::memcpy(to, from, bytes));
+  for (int64_t done = 0; done < bytes; done += piece) {
+    int64_t start = std::min(done, bytes - piece);
+    std::memcpy(to + start, from + start, piece);
+  }
+}
+
 void downhaul::runtime::products::copyToRows(const DhProduct &product, const Source &source,
                                              char *to, int64_t pitch) {
   int64_t bytes = product.elementBytes;
   if (source.columnStride == 1) {
     for (int64_t row = 0; row < source.rows; ++row)
-      std::memcpy(to + row * pitch * bytes, source.first + row * source.rowStride * bytes,
-                  source.columns * bytes);
+      copyShortRun(to + row * pitch * bytes, source.first + row * source.rowStride * bytes,
+                   source.columns * bytes);
     return;
   }
 
