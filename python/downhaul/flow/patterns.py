@@ -14,7 +14,7 @@ from downhaul._native import MISSING
 from downhaul.errors import TraceError
 from downhaul.flow import values
 from downhaul.numpy import carries
-from downhaul.tracing.capture import attributes, libraries
+from downhaul.tracing.capture import attributes, libraries, printing
 from downhaul.tracing.capture.containers import Container
 from downhaul.tracing.capture.places import UNBOUND, Maybe
 from downhaul.tracing.capture.program import MAX_NESTING, too_deep
@@ -71,6 +71,7 @@ class Matcher:
         if depth > MAX_NESTING:
             raise too_deep()
         self.holders.update({id(pattern), id(value)})
+        printing.note_reading(current_scope(), value)
         if type(pattern) is Hole:
             pattern.second = value
             return pattern

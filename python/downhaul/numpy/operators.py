@@ -15,7 +15,7 @@ from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_
 from downhaul.numpy.registry import implements
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, is_complex, is_float
-from downhaul.tracing.tensor import apply, compare, convert, imag, is_nan, real
+from downhaul.tracing.tensor import apply, compare, convert, imag, is_nan, real, select
 
 _ARITHMETIC = {
     "add": np.add,
@@ -42,6 +42,8 @@ _COMPARISONS = {
     "ge": np.greater_equal,
 }
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+# Up to here a power of ten has no more bits than a float32.
+_MAX_EXACT_PLACES = 10
 
 
 def to_number(value: Any, python_type: type | None = None) -> Any:
@@ -86,10 +88,27 @@ def tolist(a: Any) -> Any:
 def round_scalar(a: Any, digits: Any) -> Any:
     if is_complex(a.dtype):
         raise TypeError("a complex number cannot be rounded by round(); use np.round")
-    rounded = registry.function(np.round)(a, 0 if digits is None else to_int(digits))
+    places = 0 if digits is None else to_int(digits)
+    if number_type(a) is float and 0 < places <= _MAX_EXACT_PLACES:
+        return folding.call(round, _round_as_decimal, (a, places), {})
+    rounded = registry.function(np.round)(a, places)
     if digits is None:
         return to_number(rounded, int)
     return to_number(rounded) if isinstance(a, TracedNumber) else rounded
+
+
+def _round_as_decimal(number: Any, places: int) -> TracedNumber:
+    """NumPy rounds 0.015 * 100, which is 1.5. Python sees that 0.015 is a little less."""
+    x, scale = to_tensor(number, FLOAT64), 10.0**places
+    scaled = x * scale
+    low = apply("floor", scaled)
+    # Each part of `x` is short enough for its product to be exact.
+    head = convert(convert(x, np.dtype(np.float32)), FLOAT64)
+    excess = (head * scale - (low + 0.5)) + (x - head) * scale
+    is_false_tie = compare("eq", scaled, low + 0.5) & compare("ne", excess, 0)
+    nearer = apply("copysign", select(excess > 0, low + 1, low), x)
+    whole = select(is_false_tie, nearer, apply("round", scaled))
+    return TracedNumber(select(abs(scaled) < 2.0**52, whole / scale, x))
 
 
 def _python_arithmetic(name: str, ufunc: np.ufunc, *operands: Any) -> Any:

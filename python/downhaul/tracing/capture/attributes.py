@@ -44,6 +44,8 @@ def load(scope: Scope, owner: Any, name: str) -> Any:
         return _load_from_super(scope, owner, name)
     if issubclass(kind, enum.Enum) and (name == "value" or name in vars(owner)):
         return _load_from_fixture(scope, owner, name, f"{kind.__name__}.{owner._name_}")
+    if name == "__dict__" and kind.__dictoffset__ and scope.source_of(owner) is None:
+        scope.dict_owners[id(_variables(scope, owner))] = owner
     if not _is_followed(scope, owner):
         return scope.front_end.attribute(scope, owner, name)
     kind = class_of(owner)

@@ -64,6 +64,8 @@ class Exit:
         self._scope, self._method, self._body = scope, method, scope.outside
         manager = getattr(method, "__self__", None)
         self.may_suppress = type(manager) is suppress
+        if self.may_suppress and scope.journal is not None:
+            scope.doubts.append("`suppress` would not see its errors")
         self._has_effect = type(manager) is not np.errstate
         scope.open_exits.append(self)
 
@@ -156,7 +158,22 @@ def check_thawed(scope: Scope, owner: Any) -> None:
         )
 
 
+def check_distinct(scope: Scope, left: Any, right: Any) -> None:
+    """A frozen object may stand for another on some runs."""
+    # While a loop's body is traced, only its stand-ins are frozen yet.
+    frozen = [id(each) in scope.frozen for each in (left, right)]
+    if all(frozen) or (any(frozen) and is_outside(scope, right if frozen[0] else left)):
+        raise UnsupportedError(
+            f"cannot tell whether this {left.__class__.__name__} is the other: after a compiled "
+            "loop or a branch on a traced value, only the run knows which variables share it"
+        )
+
+
 def check_change(scope: Scope, container: Any) -> None:
+    if (owner := scope.dict_owners.get(id(container))) is not None:
+        check_thawed(scope, owner)
+        if is_outside(scope, owner):
+            raise refusal(scope, f"change the `__dict__` of an outer {type(owner).__name__}")
     is_watched = is_outside(scope, container) or id(container) in scope.frozen
     if not is_watched or not isinstance(container, _MUTABLE):
         return

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from downhaul._native import MISSING
 from downhaul.errors import TraceError, UnsupportedError
-from downhaul.tracing.capture import attributes, bodies, places
+from downhaul.tracing.capture import attributes, bodies, places, printing
 from downhaul.tracing.capture.calls import call
 from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.places import UNBOUND, Maybe
@@ -32,7 +32,7 @@ class Unreachable(BaseException):
 
 
 def call_unpacked(_: object, function: Any, args: Any, kwargs: Any = None) -> Any:
-    return call(function, *args, **(kwargs or {}))
+    return call(function, *check_iteration(args), **(kwargs or {}))
 
 
 def load_global(name: str) -> Any:
@@ -95,6 +95,8 @@ def are_identical(left: Any, right: Any) -> Any:
     scope = current_scope()
     if left is not right and (decided := scope.flow.identity(left, right)) is not None:
         return decided
+    if left is not right and attributes.class_of(left) is attributes.class_of(right):
+        bodies.check_distinct(scope, left, right)
     first, second = scope.source_of(left), scope.source_of(right)
     if left is right or first is None or second is None:
         return left is right
@@ -149,9 +151,10 @@ def negation(value: Any) -> Any:
 
 
 def contains(item: Any, container: Any) -> Any:
+    printing.note_reading(current_scope(), item, container)
     is_plain = type(item) is str or (type(item) in _PLAIN and type(container) in _PLAIN)
     decided = None if is_plain else current_scope().flow.contains(item, container)
-    return item in container if decided is None else decided
+    return item in check_iteration(container) if decided is None else decided
 
 
 def bound(value: Any, name: str) -> Any:

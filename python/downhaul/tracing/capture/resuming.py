@@ -82,7 +82,8 @@ class Routine:
 
     def catches_in(self, header: int) -> bool:
         """Whether an `except` of this function would see an error in one of its loops."""
-        lines = (self.outline.blocks[each].line for each in self.outline.loops[header])
+        blocks = (self.outline.blocks[each] for each in self.outline.loops[header])
+        lines = (each.line for block in blocks for each in block.instructions)
         return not self.outline.catching_lines.isdisjoint(lines)
 
     def usual(self) -> CodeType:

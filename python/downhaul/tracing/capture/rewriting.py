@@ -110,8 +110,10 @@ def _replacement(opcode: str, argument: Any) -> Instructions:
             value = ("COPY", 1) if opcode == "STORE_DEREF" else ("LOAD_CONST", MISSING)
             check = apply(hooks.check_cell_store, 2, argument.name)
             return [value, ("LOAD_CLOSURE", argument), *check, DISCARD, (opcode, argument)]
-        case "GET_ITER":
+        case "GET_ITER" | "GET_YIELD_FROM_ITER":
             return [*apply(hooks.check_iteration, 1), (opcode,)]
+        case "LIST_EXTEND" | "SET_UPDATE" | "UNPACK_SEQUENCE" | "UNPACK_EX":
+            return [*apply(hooks.check_iteration, 1), (opcode, argument)]
         case "MAKE_FUNCTION":
             return [(opcode, argument), *apply(hooks.made_function, 1)]
         case "PUSH_EXC_INFO":

@@ -96,6 +96,8 @@ class Scope:
         self.journal: dict[Place, Any] | None = None
         # The objects that must not change any more, by id. See `flow.patterns`.
         self.frozen: dict[int, Any] = {}
+        # The object behind each `__dict__` that the user's code has read, by the dict's id.
+        self.dict_owners: dict[int, Any] = {}
         # Reasons why a kept loop might not do just what the unrolled one does.
         self.doubts: list[str] = []
         self.open_exits: list[Exit] = []
