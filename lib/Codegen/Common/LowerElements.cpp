@@ -103,7 +103,8 @@ LazyTensor Lowering::lowerPointwise(Operation *op) {
     for (unsigned side : {0, 1}) {
       Value operand = op->getOperand(side);
       const Expr *product = operands[side];
-      if (operand.hasOneUse() && operand.getDefiningOp<MulOp>() && product->kind == Expr::Apply)
+      if (operand.hasOneUse() && operand.getDefiningOp<MulOp>() &&
+          product->function == MulOp::getOperationName())
         return {shape,
                 pool.apply(kMultiplyAdd, type,
                            {product->operands[0], product->operands[1], operands[1 - side]})};
@@ -131,6 +132,8 @@ LazyTensor Lowering::lowerReshape(ReshapeOp op) {
   host.unify(productOf(source.shape), productOf(shape));
   if (std::optional<LazyTensor> reshaped = pool.reshape(source, shape))
     return *reshaped;
+  if (std::optional<LazyTensor> operand = putOffReshape(op, shape))
+    return *operand;
   return *pool.reshape(source.isStored() ? copy(source) : stored(op.getSource()), shape);
 }
 
