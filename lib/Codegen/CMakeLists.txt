@@ -13,6 +13,7 @@ target_sources(DownhaulCompiler PRIVATE
   Common/HostBuilder.cpp
   Common/HostLoops.cpp
   Common/Independence.cpp
+  Common/Invariants.cpp
   Common/KernelOps.cpp
   Common/Layout.cpp
   Common/LoopFunctions.cpp

@@ -1,4 +1,5 @@
 #include "Lowering.h"
+#include "Invariants.h"
 #include "ScalarCode.h"
 #include "ScalarFunctions.h"
 
@@ -58,6 +59,7 @@ LogicalResult Lowering::checkSupported() {
 FailureOr<std::vector<Segment>> Lowering::run(ArrayRef<SizeEquation> known) {
   if (failed(checkSupported()))
     return failure();
+  hoistInvariants(graph);
   lowerArguments(known);
   lowerBlock(graph.front());
   dropUnreadJoins();
