@@ -11,8 +11,10 @@ import pytest
 from mlir import ir
 from mlir_runner import compile_text
 from numpy.lib.stride_tricks import sliding_window_view
+from saved import host_has
 
 import downhaul as dh
+from downhaul.libraries import loader
 from downhaul.tracing.builder import context
 
 
@@ -53,12 +55,12 @@ def test_every_edge_with_and_without_an_epilogue(dtype):
     assert kernels.count("dhk.chain") == 2
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_inner_loops_keep_their_sums_in_registers(dtype):
-    a = whole(64, 64, dtype=dtype)
-    assembly = dh.trace(np.matmul, a, a).compile().stages["asm"]
-    loops = [block for block in re.split(r"\n\.LBB", assembly) if "prefetcht1" in block]
-    assert len(loops) == 3
+@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4"])
+def test_the_inner_loops_keep_their_sums_in_registers(arch):
+    graph = dh.trace(lambda a, b: (a @ a, b @ b), whole(64, 64), whole(64, 64, dtype=float))
+    blocks = re.split(r"\n\.LBB", graph.compile(arch=arch).stages["asm"])
+    loops = [block for block in blocks if "vfmadd" in block]
+    assert len(loops) >= 12
     assert not [line for loop in loops for line in re.findall(r"mm\d+, .*\(%rsp\)", loop)]
 
 
@@ -116,6 +118,26 @@ def test_chains_keep_what_is_used_later_and_stop_at_columns():
 
     assert steps_in_chain(check(mix, heads((), 400, 200))) == 2
     assert steps_in_chain(check(by_columns, heads((), 300, 300))) < 2
+
+
+def test_sizes_of_zero():
+    def layers(q, k, v):
+        return (abs(q @ k.swapaxes(-1, -2)) @ v + 1,)
+
+    sizes = [((2,), 5, 7), ((0,), 5, 7), ((2,), 0, 7), ((2,), 5, 0), ((2,), 5, 7, 0)]
+    assert steps_in_chain(check(layers, *itertools.starmap(heads, sizes), dynamic=True)) == 2
+
+
+@pytest.mark.parametrize("arch", ["x86-64", "x86-64-v4"])
+def test_other_vector_widths(arch, tmp_path):
+    def products(q, k, v, a, b, few):
+        return *mix(q, k, v), a @ b + 1, b.T @ a.T, few @ b, a.astype(float) @ b
+
+    arguments = *heads((2,), 200, 170), whole(31, 600), whole(600, 150), whole(7, 600)
+    dh.trace(products, *arguments).compile(arch=arch).save_library(tmp_path / "products.so")
+    if not host_has(arch):
+        pytest.skip(f"this processor cannot run {arch}")
+    np.testing.assert_equal(loader.load(tmp_path / "products.so")(*arguments), products(*arguments))
 
 
 def test_rounding_does_not_depend_on_the_threads():

@@ -114,8 +114,13 @@ private:
     state = emitter.loop(0, unrolled, kDhStepsInTrip, state, [&](Int level, ValueRange before) {
       emitter.create<LLVM::Prefetch>(before.back(), /*rw=*/0, /*hint=*/2, /*cache=*/1);
       Values after = before.drop_back();
-      for (int64_t further = 0; further < kDhStepsInTrip; ++further)
-        after = step(level, further, after);
+      // Unrolling gains about 4% with a tile of one line. With others, it makes LLVM spill sums.
+      if (tiling.columns == tiling.line)
+        for (int64_t further = 0; further < kDhStepsInTrip; ++further)
+          after = step(level, further, after);
+      else
+        after = emitter.loop(level, level + kDhStepsInTrip, 1, after,
+                             [&](Int inner, ValueRange sums) { return step(inner, 0, sums); });
       after.push_back(emitter.advance(before.back(), emitter.getI8Type(), aheadStep));
       return after;
     });
