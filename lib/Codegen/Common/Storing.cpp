@@ -166,7 +166,8 @@ void Lowering::storeIfCheaper(Value value) {
   // What is taken apart after a product is stored once, as its epilogue.
   bool followsProduct =
       machine == Target::Cpu &&
-      llvm::any_of(nodes, [&](const Expr *node) { return products.contains(node->layout.buffer); }) &&
+      llvm::any_of(nodes,
+                   [&](const Expr *node) { return products.contains(node->layout.buffer); }) &&
       llvm::any_of(value.getUsers(), llvm::IsaPred<ViewOpInterface>);
   if (!sharedValues.contains(value) || isIndexing || (isCheapToRepeat(tensor) && !followsProduct))
     return;
