@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from mlir import ir
 
 from downhaul.errors import UnsupportedError
@@ -17,7 +18,7 @@ from downhaul.tracing import levels, messages, regions
 from downhaul.tracing.capture.places import Place
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.regions import Region
-from downhaul.tracing.sizes import BOOL, FLOAT64, Shape, is_integer, same_shape
+from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType, Shape, is_integer, same_shape
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, known_value, select
 from downhaul.tracing.trace import current_trace
@@ -141,6 +142,10 @@ def _common_type(
     known = [kind for leaf, kind in zip(pair, found, strict=True) if leaf is not UNUSED]
     check_sizes(hole.name, [kind.shape for kind in known if kind])
     if (common := carries.common_type(known[0], known[-1])) is not None:
+        # As when the greatest of some bytes starts from -1.
+        is_narrow = is_integer(common.dtype) and common.dtype.itemsize < INT64.itemsize
+        if is_narrow and any(type(x) is int and not _fits(x, common.dtype) for x in pair):
+            return LeafType(TracedNumber, INT64, ())
         return common
     # As when the least of some ints starts from infinity.
     for number, other in (known, known[::-1]) if len(known) > 1 else ():
@@ -148,6 +153,11 @@ def _common_type(
         if is_int and number and number.kind is TracedNumber and number.dtype == FLOAT64:
             return number
     raise matcher.mismatch(hole.name, *pair)
+
+
+def _fits(number: int, dtype: DType) -> bool:
+    limits = np.iinfo(dtype)
+    return bool(limits.min <= number <= limits.max)
 
 
 def _would_show(first: LeafType | None, second: LeafType | None) -> bool:

@@ -1,5 +1,6 @@
 """Whether a loop that can be kept would do just what the unrolled one does."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,12 @@ from downhaul.tracing.trace import current_trace
 _ELEMENT = re.compile(r"(?:bf|f|u?i)\d+(?=>)")
 # Ints that add each other up pass 64 bits within this many trips, if they do so at all.
 _FEW_TRIPS = 200
+# From this many elements on, a pass over an array waits for memory.
+_MANY_ELEMENTS = 1 << 16
+# Trips that hold one of these stay apart, even unrolled.
+_UNFUSED = re.compile(
+    r"dh\.(dot|reduce|cumulative|argsort|concat|gather|scatter|update_\w+|random_bits|print)"
+)
 
 
 class Carried(NamedTuple):
@@ -80,6 +87,16 @@ def is_on_numbers(body: Builder, carried: Sequence[Carried]) -> bool:
         number_type(x.initial) and folding.depth(x.initial) is not None and number_type(x.given)
         for x in carried
     )
+
+
+def trips_would_fuse(body: Builder) -> bool:
+    """Whether unrolling would turn a pass over large arrays for each trip into one for all."""
+    ops = [each.operation for each in body.block.operations]
+    if any(len(op.regions) or _UNFUSED.fullmatch(op.name) for op in ops):
+        return False
+    computed = (op.result.type for op in ops if op.name in ("dh.add", "dh.sub", "dh.mul"))
+    types = map(ir.ShapedType, computed)
+    return any(x.has_static_shape and math.prod(x.shape) >= _MANY_ELEMENTS for x in types)
 
 
 def _ops(block: ir.Block) -> Iterator[ir.Operation]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from downhaul.flow import bodies, doubts, rows, values
 from downhaul.flow.branches import check_sizes
-from downhaul.flow.decisions import MAX_PYTHON_OPS, Declined
+from downhaul.flow.decisions import MAX_PYTHON_OPS, MAX_SHORT_OPS, Declined
 from downhaul.flow.patterns import UNUSED, Hole, Matcher, Node, filled
 from downhaul.flow.states import Flag, Slot, State, name_of, variables_in
 from downhaul.numpy import carries, exact_numbers, folding
@@ -254,9 +254,13 @@ class KeptLoop:
             for hole, *leaves in zip(self._holes, self._initial, passed, self._given, strict=True)
             if not hole.is_flag and leaves[1] is not leaves[2]
         ]
-        for each in carried if may_peel and self._surely_runs else ():
-            if doubts.differs_at_first(self._body, each):
+        for each in carried if self._surely_runs else ():
+            if not doubts.differs_at_first(self._body, each):
+                continue
+            if may_peel:
                 raise Declined(f"{each.name} is of another type or layout at first", is_final=False)
+            if may_decline and number_type(each.initial):
+                current_scope().doubts.append(f"{each.name} is a Python number for some trips")
         is_guarded = self._routine.catches_in(self._header) or bodies.is_guarded()
         current_scope().doubts += doubts.about(self._body, carried, self.trip_count, is_guarded)
         if not may_decline:
@@ -268,6 +272,10 @@ class KeptLoop:
                 raise Declined(found[0] if found else "it computes with Python's numbers alone")
         elif found and self.trip_count * self.size <= MAX_OPS:
             raise Declined(found[0])
+        is_constant = self._is_counted and type(self._count) is int
+        is_small = is_constant and self.trip_count * self.size <= MAX_SHORT_OPS
+        if is_small and doubts.trips_would_fuse(self._body):
+            raise Declined("its trips fuse")
 
     def _after(self, results: list[Any]) -> State:
         for hole, *leaves in zip(self._holes, self._initial, self._given, results, strict=True):

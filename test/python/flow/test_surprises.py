@@ -129,3 +129,34 @@ def test_python_floats_round_as_decimals():
     found, wanted = dh.jit(rounded)(x), rounded(x)
     np.testing.assert_array_equal(found, wanted)
     np.testing.assert_array_equal(np.signbit(found), np.signbit(wanted))
+
+
+@like_python((vector(dtype=np.uint8),), (np.zeros(20, np.uint8),), loops=["^kept"])
+def test_extremes_start_outside_the_dtype(x):
+    low, high = 10**9, -1
+    for value in x:
+        low = min(low, value)
+        if value > high:
+            high = value
+    return low, high
+
+
+@like_python((np.arange(1, 21, dtype=np.uint8),))
+def test_a_number_that_is_replaced_late(x):
+    a = b = c = d = total = 0
+    for value in x:
+        total += int(d - 1)
+        a, b, c, d = value, a, b, c
+    return total
+
+
+@like_python((vector(1 << 16), vector()), loops=["its trips fuse", "^kept$", "^kept$"])
+def test_elementwise_trips_over_large_arrays_fuse(x, coefficients):
+    y = np.zeros_like(x)
+    for each in coefficients:
+        y = y * 0.5 + x * each
+    for _ in range(1000):
+        x = x * 0.5 + 1
+    for _ in range(20):
+        y[1:] = y[:-1] * 0.5 + 1
+    return x, y
