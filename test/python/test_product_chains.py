@@ -120,6 +120,13 @@ def test_chains_keep_what_is_used_later_and_stop_at_columns():
     assert steps_in_chain(check(by_columns, heads((), 300, 300))) < 2
 
 
+def test_deep_products_are_cut_along_their_depth():
+    def deep(a, b):
+        return a.T @ b, (a[5:].T @ b[:-5]).T + 1, np.ascontiguousarray(b.T)[:, 9:] @ a[9:]
+
+    assert check(deep, (whole(8208, 21), whole(8208, 10))).count("dhk.matmul [16, ") == 3
+
+
 def test_sizes_of_zero():
     def layers(q, k, v):
         return (abs(q @ k.swapaxes(-1, -2)) @ v + 1,)

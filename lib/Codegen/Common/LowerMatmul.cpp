@@ -13,7 +13,11 @@ namespace {
 
 /// How many ops may stand between a reshape and the product that reads it.
 constexpr int kLongestWait = 64;
+/// Up to this many rows, packing them is cheaper than packing the other operand.
 constexpr int64_t kFewRows = 16;
+/// A deep product is cut into a fixed number of pieces, so that threads do not change its sums.
+constexpr int64_t kDepthPieces = 16;
+constexpr int64_t kShortestPiece = 512;
 /// Shorter runs of a folded depth are better copied by a kernel.
 constexpr int64_t kShortestRun = 8;
 
@@ -110,6 +114,30 @@ void mergeBatchIntoRows(Matmul &matmul) {
   }
 }
 
+/// Whether a product's depth is so much the largest of its sizes that threads should share that.
+bool isDeep(const Matmul &matmul) {
+  if (matmul.sizes.size() != 3 || matmul.packed || !matmul.depthFolds.empty() ||
+      !productOf(matmul.sizes).isStatic())
+    return false;
+  int64_t side = std::max({matmul.sizes[0].estimate(), matmul.sizes[1].estimate(), kShortestPiece});
+  return matmul.sizes[2].estimate() >= kDepthPieces * side;
+}
+
+/// A batch of products over equal pieces of the depth, and the product over what they leave.
+std::pair<Matmul, Matmul> cutAlongDepth(const Matmul &matmul) {
+  int64_t depth = matmul.sizes[2].estimate();
+  int64_t length = depth / kDepthPieces;
+  SizeExpr lhsStep = matmul.lhs.strides[1] * length, rhsStep = matmul.rhs.strides[0] * length;
+  Matmul pieces = matmul, rest = matmul;
+  pieces.sizes = {kDepthPieces, matmul.sizes[0], matmul.sizes[1], length};
+  pieces.lhs.strides.insert(pieces.lhs.strides.begin(), lhsStep);
+  pieces.rhs.strides.insert(pieces.rhs.strides.begin(), rhsStep);
+  rest.sizes[2] = depth % kDepthPieces;
+  rest.lhs.offset = rest.lhs.offset + lhsStep * kDepthPieces;
+  rest.rhs.offset = rest.rhs.offset + rhsStep * kDepthPieces;
+  return {pieces, rest};
+}
+
 } // namespace
 
 /// The halves that a formula widens to singles, if that is all it does.
@@ -171,17 +199,36 @@ LazyTensor Lowering::lowerMatmul(DotOp op, const Sizes &sizes) {
     for (Sizes *list : {&computed, &lhs.layout.strides, &rhs.layout.strides})
       std::swap((*list)[row], (*list)[row + 1]);
   }
-  LazyTensor product =
-      allocate(type ? type : op.getType().getElementType(), ArrayRef(computed).drop_back());
-  Matmul matmul{host.getLoc(), computed,        lhs.layout, rhs.layout, product.expr->layout.buffer,
-                lhs.rowFolds,  lhs.columnFolds, packed};
-  mergeBatchIntoRows(matmul);
-  products.insert(matmul.product);
-  segments.back().stages.emplace_back(std::move(matmul));
-  Layout result = product.expr->layout;
-  if (transposes)
-    std::swap(result.strides[row], result.strides[row + 1]);
-  return {Sizes(ArrayRef(sizes).drop_back()), pool.load(result)};
+  Matmul matmul{host.getLoc(), computed,     lhs.layout,      rhs.layout,
+                nullptr,       lhs.rowFolds, lhs.columnFolds, packed};
+  auto multiply = [&](Matmul part) {
+    LazyTensor product =
+        allocate(type ? type : op.getType().getElementType(), ArrayRef(part.sizes).drop_back());
+    part.product = product.expr->layout.buffer;
+    mergeBatchIntoRows(part);
+    products.insert(part.product);
+    segments.back().stages.emplace_back(std::move(part));
+    return product;
+  };
+
+  LazyTensor product;
+  if (machine == Target::Cpu && isDeep(matmul)) {
+    auto [pieces, rest] = cutAlongDepth(matmul);
+    product = multiply(pieces);
+    product =
+        reduce(pool.view(product, View::transpose(product.shape, {1, 2, 0})), 1, Combiner::add,
+               /*keepsInnermost=*/true);
+    if (rest.sizes.back() != 0)
+      product.expr = pool.apply<AddOp>(product.expr, multiply(rest).expr);
+  } else {
+    product = multiply(matmul);
+  }
+  if (transposes) {
+    SmallVector<int64_t> order = llvm::to_vector(llvm::seq<int64_t>(product.shape.size()));
+    std::swap(order[row], order[row + 1]);
+    product = pool.view(product, View::transpose(product.shape, order));
+  }
+  return {Sizes(ArrayRef(sizes).drop_back()), product.expr};
 }
 
 std::optional<LazyTensor> Lowering::putOffReshape(ReshapeOp op, const Sizes &shape) {

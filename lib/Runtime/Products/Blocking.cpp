@@ -1,6 +1,8 @@
 #include "Blocking.h"
 
 #include <cstdlib>
+#include <optional>
+#include <tuple>
 #include <unistd.h>
 
 using namespace downhaul::runtime::products;
@@ -24,6 +26,8 @@ constexpr int64_t kPackingPartRows = 768;
 /// With several tasks each, a thread that is held up can be helped.
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kWorkPerTask = 100000;
+/// More tasks than threads may add one part in this many to the work.
+constexpr int64_t kWorkPerWaste = 40;
 
 } // namespace
 
@@ -89,11 +93,23 @@ void Blocking::chooseTasks(const DhProduct &product, int64_t threads, int64_t mo
   if (threads == 1 || tasks() == 0)
     return;
 
-  // Each further part reads the right operand again, and each further panel the left.
-  int64_t costOfPart = n * (product.packed != 0 || (readsRhsInPlace && !streamsRhs) ? 1 : 3);
-  int64_t costOfPanel = m * (copiesLhs ? 4 : 1);
+  // Each further part reads the right operand again, and each further panel the left. Costs count
+  // the elements of the product that could be computed instead.
+  int64_t costOfPart = n * (product.packed != 0 || (readsRhsInPlace && !streamsRhs) ? 1 : 5);
+  int64_t costOfPanel = m * (copiesLhs ? 12 : 1);
   int64_t plenty = threads * std::clamp<int64_t>(work / threads / kWorkPerTask, 1, kTasksPerThread);
-  while (tasks() < plenty || (tasks() % threads != 0 && tasks() < 2 * plenty)) {
+  std::optional<std::pair<int64_t, int64_t>> lastEven;
+  int64_t mostCost = INT64_MAX;
+  while (true) {
+    int64_t cost = parts * costOfPart + panels * costOfPanel;
+    if (cost > mostCost)
+      break;
+    if (tasks() % threads == 0 || tasks() >= 2 * plenty) {
+      mostCost = std::min(mostCost, cost + m * n / kWorkPerWaste);
+      lastEven = {parts, panels};
+      if (tasks() >= plenty)
+        break;
+    }
     bool hasRows = (parts + 1) * 2 * kDhStripRows <= m;
     if (panels < tiles && (!hasRows || panels * costOfPanel < parts * costOfPart))
       ++panels;
@@ -102,6 +118,8 @@ void Blocking::chooseTasks(const DhProduct &product, int64_t threads, int64_t mo
     else
       break;
   }
+  if (lastEven)
+    std::tie(parts, panels) = *lastEven;
 }
 
 void Blocking::layOutScratch(const DhProduct &product, int64_t mostRows) {
