@@ -71,7 +71,7 @@ class Matcher:
         if depth > MAX_NESTING:
             raise too_deep()
         self.holders.update({id(pattern), id(value)})
-        printing.note_reading(current_scope(), value)
+        printing.note_reading(value)
         if type(pattern) is Hole:
             pattern.second = value
             return pattern

@@ -73,6 +73,14 @@ def test_an_outer_iterator_runs_out(consume):
 
 
 @like_python()
+def test_the_loop_itself_unpacks_an_iterator(x):
+    items = iter((1, 2))
+    for _ in range(17):
+        x = x + len([*items])
+    return x
+
+
+@like_python()
 def test_identity_of_carried_objects(x):
     first = box = Box(x[0])
     for _ in range(17):
@@ -85,6 +93,7 @@ def test_identity_of_carried_objects(x):
     "read",
     [
         len,
+        lambda name: name == "w3",
         lambda name: name in {"w3"},
         lambda name: {"w3": 5}.get(name, 0),
         lambda name: getattr(SimpleNamespace(w3=5), name, 0),

@@ -82,7 +82,7 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
         and issubclass(type(args[0]), Container)
     ):
         function, args = getattr(args[0], function.__name__), args[1:]
-        printing.note_reading(scope, *args)
+        printing.note_reading(*args)
     elif type(function) is operator.attrgetter:
         return _get_attributes(scope, function, *args)
     elif package in ("math", "cmath") or _is_among(function, _NUMERIC):
@@ -110,7 +110,7 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     elif type(function) is BuiltinMethodType:
-        printing.note_reading(scope, *args)
+        printing.note_reading(*args)
     if "key" in kwargs and (_is_among(function, _HIGHER_ORDER) or _is_sort(function)):
         kwargs = kwargs | {"key": _routed(kwargs["key"])}
     return function(*args, **kwargs)
@@ -172,7 +172,7 @@ def _type(scope: Scope, *args: Any, **kwargs: Any) -> Any:
 
 
 def _getattr(scope: Scope, owner: Any, name: str, *default: Any) -> Any:
-    printing.note_reading(scope, name)
+    printing.note_reading(name)
     try:
         return attributes.load(scope, owner, name)
     except AttributeError:

@@ -151,7 +151,7 @@ def negation(value: Any) -> Any:
 
 
 def contains(item: Any, container: Any) -> Any:
-    printing.note_reading(current_scope(), item, container)
+    printing.note_reading(item, container)
     is_plain = type(item) is str or (type(item) in _PLAIN and type(container) in _PLAIN)
     decided = None if is_plain else current_scope().flow.contains(item, container)
     return item in check_iteration(container) if decided is None else decided

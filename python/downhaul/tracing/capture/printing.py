@@ -172,10 +172,10 @@ def check_method(function: Any) -> None:
         raise _refusal(f"call str.{function.__name__} on")
 
 
-def note_reading(scope: Scope, *values: Any) -> None:
+def note_reading(*values: Any) -> None:
     """A loop's numbers may stay traced in a text that is printed, unless it is looked at too."""
     if any(map(has_values, values)):
-        scope.doubts.append("one of its numbers becomes text")
+        current_scope().doubts.append("one of its numbers becomes text")
 
 
 def _refusal(action: str) -> UnsupportedError:

@@ -174,7 +174,8 @@ class Routine:
                 return [("LOAD_CLOSURE", argument), *note, DISCARD, (opcode, argument)]
             case _ if is_resumable and (opcode in _BUILDERS or opcode == "MAP_ADD"):
                 depth = argument + 1 + (opcode == "MAP_ADD")
-                return [("COPY", depth), *apply(hooks.check_change, 1), DISCARD, (opcode, argument)]
+                check = [("COPY", depth), *apply(hooks.check_change, 1), DISCARD]
+                return [*check, *self._replacement(opcode, argument)]
         return self._replacement(opcode, argument)
 
     def _dispatch(self, entries: dict[int, Label], jump: str) -> Instructions:

@@ -8,7 +8,7 @@ import weakref
 from types import CodeType
 from typing import Any
 
-from bytecode import BinaryOp, Bytecode, Instr, Label
+from bytecode import BinaryOp, Bytecode, Compare, Instr, Label
 from bytecode.instr import FreeVar
 
 from downhaul._native import MISSING
@@ -86,6 +86,9 @@ def _replacement(opcode: str, argument: Any) -> Instructions:
             return apply(hooks.are_identical, 2) + apply(hooks.negation, 1) * bool(argument)
         case "CONTAINS_OP":
             return apply(hooks.contains, 2) + apply(hooks.negation, 1) * bool(argument)
+        case "COMPARE_OP" if argument in (Compare.EQ, Compare.NE):
+            note = [*[("COPY", 2)] * 2, *apply(printing.note_reading, 2), DISCARD]
+            return [*note, (opcode, argument)]
         case "UNARY_NOT":
             return apply(hooks.negation, 1)
         case "LOAD_DEREF":
