@@ -11,7 +11,7 @@
 namespace {
 
 /// The work, in rough cycles, that repays handing a share to one more spinning thread.
-constexpr int64_t kWorkPerThread = 6000;
+constexpr int64_t kWorkPerThread = 20000;
 /// The work that repays one more call of a kernel, on data that another core may have cached.
 constexpr int64_t kWorkPerPiece = 20000;
 /// Further threads join those of an earlier share, and take from its end.
