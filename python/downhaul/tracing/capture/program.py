@@ -151,7 +151,9 @@ class Guards(Phase):
             return self._loaded[key]
         static = all(operand.static for operand in operands)
         is_passed = any(operand.is_passed for operand in operands)
-        source = self.load(Source(name, MISSING, static, is_passed), StepKind.CALL, operands, function)
+        source = self.load(
+            Source(name, MISSING, static, is_passed), StepKind.CALL, operands, function
+        )
         try:
             source.value = function(*(operand.value for operand in operands))
         except Exception:
