@@ -22,7 +22,7 @@ constexpr int64_t kStreams = 32;
 constexpr int64_t kShortRun = 96;
 /// A part's rows stay in the cache from panel to panel. Packing a panel needs more to pay.
 constexpr int64_t kPartRows = 192;
-constexpr int64_t kPackingPartRows = 384;
+constexpr int64_t kPackingPartRows = 768;
 /// With several tasks each, a thread that is held up can be helped.
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kWorkPerTask = 100000;
