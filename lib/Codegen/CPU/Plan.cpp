@@ -171,7 +171,10 @@ bool planTasks(KernelPlan &plan, unsigned shared) {
   for (auto scratch : plan.kernel.getOps<dhk::ScratchOp>())
     passedOn = std::max(passedOn, countOf(scratch.getStaticCount()));
   if (columnAccumulators != 0) {
-    int64_t most = std::max<int64_t>(fitting * (columnAccumulators > 2 ? 1 : 2), plan.granule);
+    // A lone accumulator gains more from long runs of memory than it loses by leaving the cache.
+    bool isLone = columnAccumulators == 1 && plan.loops.size() == 1;
+    int64_t fits = columnAccumulators > 2 ? 1 : 2;
+    int64_t most = std::max<int64_t>(fitting * (isLone ? 8 : fits), plan.granule);
     int64_t blocks = llvm::divideCeil(std::max(size, most), most);
     plan.block = llvm::alignTo(blocks == 1 ? most : llvm::divideCeil(size, blocks), plan.granule);
     // Fewer columns would be read in shorter runs.
