@@ -305,7 +305,8 @@ def run(program, **options):
             except dh.DeviceError as error:
                 print(str(error).splitlines()[0], flush=True)
     """
-    command = [sys.executable, "-W", "ignore", "-c", prelude + program]
+    # Unbuffered, or a forked child would print its parent's lines again.
+    command = [sys.executable, "-u", "-W", "ignore", "-c", prelude + program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.splitlines()
