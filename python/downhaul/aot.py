@@ -25,8 +25,8 @@ def aot_autograd(
     of tensors, such as `graph.compile()`. The backward graph is compiled when it is first needed.
     `decompositions` maps ATen ops to functions of tensors that take their place.
     """
-    from downhaul.torch.autograd import Compilers  # which imports torch
     from downhaul.torch.backend import Backend
+    from downhaul.torch.calling.autograd import Compilers  # which imports torch
 
     compilers = Compilers(
         fw_compiler,

@@ -16,6 +16,6 @@ def save_all(joint: Graph) -> tuple[Graph, Graph]:
 
 
 def _partition(joint: Graph, strategy: str) -> tuple[Graph, Graph]:
-    from downhaul.torch import parts  # which imports torch
+    from downhaul.torch.calling import parts  # which imports torch
 
     return parts.partition(joint, strategy)

@@ -89,7 +89,7 @@ class _Choice(Fixture):
 
 class _SeededByTorch(Library):
     def draw(self) -> None:
-        from downhaul.torch.tensors import random_state
+        from downhaul.torch.calling.tensors import random_state
 
         self._scope.inputs.draw_from(self._scope.prologue.call(random_state))
 

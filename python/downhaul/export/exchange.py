@@ -25,7 +25,8 @@ def as_array(value: Any, name: str) -> NDArray | None:
         return value
     if not is_tensor(value):
         return np.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
-    from downhaul.torch import dtypes, tensors
+    from downhaul.torch.calling import tensors
+    from downhaul.torch.values import dtypes
 
     dtypes.from_torch(value.dtype)
     if value.is_cuda:
@@ -59,7 +60,7 @@ class Exchange:
             original[...] = copy
         if not self._has_tensors:
             return results
-        from downhaul.torch import tensors
+        from downhaul.torch.calling import tensors
 
         if self._written_tensors:
             tensors.note_writes(*self._written_tensors)

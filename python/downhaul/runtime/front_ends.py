@@ -38,7 +38,7 @@ def trace(call: Call) -> TracedCall:
         return trace_call(_UntilTorch(call.target), call)
     except _ReachesTorch:
         pass
-    from downhaul.torch.python_code import NeedsNumPy, PythonFrontEnd
+    from downhaul.torch.capture.python_code import NeedsNumPy, PythonFrontEnd
 
     front_end = PythonFrontEnd(call.target)
     try:

@@ -75,7 +75,7 @@ class Jitted(Dispatcher):
             log(f"tracing {name}: {reason}")
             traced = compiler.trace(call)
             if traced.details and traced.details.needs_autograd:
-                from downhaul.torch import autograd
+                from downhaul.torch.calling import autograd
 
                 self._add(None, autograd.program(traced, name, self._target))
                 continue

@@ -16,11 +16,11 @@ from torch.utils._python_dispatch import _disable_current_modes
 from downhaul.aot import Decompositions
 from downhaul.errors import UnsupportedError
 from downhaul.runtime.process import counters
-from downhaul.torch import freezing, walker
-from downhaul.torch.autograd import Compilers
-from downhaul.torch.fallback import WithFallback
+from downhaul.torch.calling.autograd import Compilers
+from downhaul.torch.dynamo import freezing, walker
+from downhaul.torch.dynamo.fallback import WithFallback
+from downhaul.torch.dynamo.sections import Section, Settings
 from downhaul.torch.helpers import made_real
-from downhaul.torch.sections import Section, Settings
 
 _OPTIONS = ("fallback", "freeze")
 

@@ -10,11 +10,11 @@ import torch
 from downhaul import _native
 from downhaul.export.description import Form
 from downhaul.export.front_ends import Held, Library
-from downhaul.torch import dispatch
-from downhaul.torch.data_numbers import DataNumber
-from downhaul.torch.encoded import Encoded
-from downhaul.torch.leaves import TensorLeaves
-from downhaul.torch.symbols import SYMBOLIC
+from downhaul.torch.capture.leaves import TensorLeaves
+from downhaul.torch.recording import dispatch
+from downhaul.torch.values.data_numbers import DataNumber
+from downhaul.torch.values.encoded import Encoded
+from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing.capture.scope import Scope
 from downhaul.tracing.sizes import Size
 from downhaul.tracing.storage import Array

@@ -11,13 +11,14 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from downhaul import _native
 from downhaul._native import MISSING
 from downhaul.errors import TraceError
-from downhaul.torch import modes, quantized, reinterpretations, sparse
-from downhaul.torch.arguments import Arguments
-from downhaul.torch.data_numbers import NEEDS_DATA, DataNumber
-from downhaul.torch.dispatch import Recorder, Unsupported
-from downhaul.torch.encoded import Encoded
-from downhaul.torch.results import TensorOutputs
-from downhaul.torch.symbols import SYMBOLIC
+from downhaul.torch.calling import modes
+from downhaul.torch.calling.arguments import Arguments
+from downhaul.torch.calling.results import TensorOutputs
+from downhaul.torch.recording import quantized, reinterpretations, sparse
+from downhaul.torch.recording.dispatch import Recorder, Unsupported
+from downhaul.torch.values.data_numbers import NEEDS_DATA, DataNumber
+from downhaul.torch.values.encoded import Encoded
+from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing.capture.front_end import FrontEnd, Traced
 from downhaul.tracing.capture.numbers import Number
 from downhaul.tracing.capture.outputs import Builder

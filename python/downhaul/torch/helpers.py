@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 
 from downhaul.partition import min_cut
-from downhaul.torch.parts import compile_part
+from downhaul.torch.calling.parts import compile_part
 from downhaul.torch.registry import COMPOSITES
 
 

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import dispatch
+from downhaul.torch.recording import dispatch
 from downhaul.tracing import derivatives, layout, levels, primitives, regions
 from downhaul.tracing.regions import Region
 from downhaul.tracing.sizes import BOOL, is_complex, same_shape

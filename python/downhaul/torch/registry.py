@@ -30,7 +30,7 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload, OpOverloadPacket
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch.dtypes import from_torch
+from downhaul.torch.values.dtypes import from_torch
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import FLOAT32, FLOAT64, INT64, DType, Shape, Size, is_half
 from downhaul.tracing.tensor import Tensor, convert, scalar

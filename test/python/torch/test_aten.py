@@ -10,7 +10,8 @@ import pytest
 import torch
 
 import downhaul as dh
-from downhaul.torch import dispatch, registry, schemas, special_ops, views  # noqa: F401
+from downhaul.torch import registry
+from downhaul.torch.recording import dispatch, schemas, special_ops, views  # noqa: F401
 
 HERE = Path(__file__).parent
 INF, NAN = math.inf, math.nan

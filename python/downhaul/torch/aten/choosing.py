@@ -7,8 +7,8 @@ import torch
 from downhaul.torch.aten.arithmetic import on_parts
 from downhaul.torch.aten.axes import positions
 from downhaul.torch.aten.logic import equals_infinity
-from downhaul.torch.dtypes import to_torch
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements
+from downhaul.torch.values.dtypes import to_torch
 from downhaul.tracing import derivatives
 from downhaul.tracing.sizes import BOOL, Size, is_float, is_inexact
 from downhaul.tracing.tensor import Tensor, apply, compare, convert, is_nan, select

@@ -9,8 +9,8 @@ import torch
 from downhaul.torch.aten.axes import reduced
 from downhaul.torch.aten.requirements import require, require_kind
 from downhaul.torch.aten.sorting import bisect, order_of
-from downhaul.torch.dtypes import to_torch
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements, widened
+from downhaul.torch.values.dtypes import to_torch
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.primitives import narrow
 from downhaul.tracing.sizes import (

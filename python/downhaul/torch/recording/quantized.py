@@ -9,15 +9,15 @@ import torch
 from torch._ops import OpOverload
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import special_ops
-from downhaul.torch.dtypes import QUANTIZED, to_torch
-from downhaul.torch.encoded import Encoded
-from downhaul.torch.fakes import Fakes
+from downhaul.torch.recording import special_ops
 from downhaul.torch.registry import aten
+from downhaul.torch.values.dtypes import QUANTIZED, to_torch
+from downhaul.torch.values.encoded import Encoded
+from downhaul.torch.values.fakes import Fakes
 from downhaul.tracing.capture.program import Source
 
 if TYPE_CHECKING:
-    from downhaul.torch.dispatch import Args, Kwargs, Recorder
+    from downhaul.torch.recording.dispatch import Args, Kwargs, Recorder
 
 # These only move the integers about.
 _REARRANGEMENTS = frozenset(

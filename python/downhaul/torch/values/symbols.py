@@ -8,8 +8,8 @@ from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from downhaul.errors import TraceError
-from downhaul.torch.data_numbers import NEEDS_DATA, DataNumber
-from downhaul.torch.expressions import evaluate
+from downhaul.torch.values.data_numbers import NEEDS_DATA, DataNumber
+from downhaul.torch.values.expressions import evaluate
 from downhaul.tracing import data_sizes, layout, polynomials, primitives
 from downhaul.tracing.capture.numbers import Number, as_number
 from downhaul.tracing.layout import Order

@@ -9,9 +9,9 @@ from torch import fx
 from torch.utils._pytree import tree_leaves
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import blocks, walker
-from downhaul.torch.dtypes import from_torch
-from downhaul.torch.sections import Section
+from downhaul.torch.dynamo import blocks, walker
+from downhaul.torch.dynamo.sections import Section
+from downhaul.torch.values.dtypes import from_torch
 
 type Piece = Section | fx.Node
 

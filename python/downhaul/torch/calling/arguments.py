@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import tensors
-from downhaul.torch.dtypes import from_torch
-from downhaul.torch.fakes import Fakes
+from downhaul.torch.calling import tensors
+from downhaul.torch.values.dtypes import from_torch
+from downhaul.torch.values.fakes import Fakes
 from downhaul.tracing import levels
 from downhaul.tracing.capture.program import Phase, Source
 from downhaul.tracing.derivatives import is_wanted

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from downhaul import _native
-from downhaul.torch.data_numbers import DataNumber, combine
-from downhaul.torch.fakes import Fakes
-from downhaul.torch.symbols import SYMBOLIC
+from downhaul.torch.values.data_numbers import DataNumber, combine
+from downhaul.torch.values.fakes import Fakes
+from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.sizes import FLOAT64
 from downhaul.tracing.tensor import apply

@@ -10,14 +10,14 @@ import torch
 from torch._ops import OpOverload
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import special_ops
-from downhaul.torch.encoded import Encoded
-from downhaul.torch.fakes import Fakes
+from downhaul.torch.recording import special_ops
 from downhaul.torch.registry import aten
+from downhaul.torch.values.encoded import Encoded
+from downhaul.torch.values.fakes import Fakes
 from downhaul.tracing.capture.program import Guards, Source
 
 if TYPE_CHECKING:
-    from downhaul.torch.dispatch import Args, Kwargs, Recorder
+    from downhaul.torch.recording.dispatch import Args, Kwargs, Recorder
 
 _LAYOUTS = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc)
 _PRODUCTS = ("mm", "mv", "matmul", "__matmul__", "__rmatmul__", "_sparse_mm")

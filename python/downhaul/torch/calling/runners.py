@@ -14,8 +14,8 @@ from downhaul.errors import UnsupportedError
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.graph import Graph
-from downhaul.torch import parts, tensors
-from downhaul.torch.dtypes import to_torch
+from downhaul.torch.calling import parts, tensors
+from downhaul.torch.values.dtypes import to_torch
 from downhaul.tracing.capture.program import Program, Step
 from downhaul.tracing.capture.tracer import TracedCall
 from downhaul.tracing.results import Notes

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from downhaul.runtime import compiler
-from downhaul.torch.dispatch import Unsupported
 from downhaul.torch.frontend import TorchFrontEnd
+from downhaul.torch.recording.dispatch import Unsupported
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call, TracedCall, positional_names
 

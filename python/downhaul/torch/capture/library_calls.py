@@ -13,7 +13,8 @@ from torch._ops import OpOverload, OpOverloadPacket
 
 from downhaul import _native
 from downhaul.errors import UnsupportedError
-from downhaul.torch import custom_functions, higher_order
+from downhaul.torch import higher_order
+from downhaul.torch.capture import custom_functions
 from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.containers import plain
 from downhaul.tracing.capture.opaque import Opaque

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch.data_numbers import DataNumber, combine, greatest, least
+from downhaul.torch.values.data_numbers import DataNumber, combine, greatest, least
 from downhaul.tracing import layout
 from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.capture.scope import current_scope

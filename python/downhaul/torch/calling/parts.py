@@ -18,8 +18,8 @@ from downhaul.errors import Error, fault_of_user
 from downhaul.runtime import compiler
 from downhaul.runtime.graph import Graph
 from downhaul.runtime.signature import main_function, shape_and_dtype
-from downhaul.torch import tensors
-from downhaul.torch.dtypes import to_torch
+from downhaul.torch.calling import tensors
+from downhaul.torch.values.dtypes import to_torch
 from downhaul.tracing import layout
 from downhaul.tracing.builder import DYNAMIC, Builder, Value, context, string_attribute
 from downhaul.tracing.capture.program import Guards, Phase, Program, Slots, Source, Transfer

@@ -12,8 +12,8 @@ from downhaul.errors import UnsupportedError
 from downhaul.partition import min_cut
 from downhaul.runtime import compiler
 from downhaul.runtime.graph import Graph
-from downhaul.torch import parts
-from downhaul.torch.runners import Runner, Tensors, compiled, copied
+from downhaul.torch.calling import parts
+from downhaul.torch.calling.runners import Runner, Tensors, compiled, copied
 from downhaul.tracing.capture.program import Program
 from downhaul.tracing.capture.tracer import TracedCall
 from downhaul.tracing.results import Notes

@@ -10,11 +10,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import tensors
-from downhaul.torch.bindings import ANY_SOURCE, Binding, Memory
-from downhaul.torch.dtypes import from_torch, to_torch
-from downhaul.torch.encoded import Encoded
-from downhaul.torch.symbols import Symbols, data_size
+from downhaul.torch.calling import tensors
+from downhaul.torch.values.bindings import ANY_SOURCE, Binding, Memory
+from downhaul.torch.values.dtypes import from_torch, to_torch
+from downhaul.torch.values.encoded import Encoded
+from downhaul.torch.values.symbols import Symbols, data_size
 from downhaul.tracing import layout, levels, primitives
 from downhaul.tracing.builder import escaped
 from downhaul.tracing.capture.program import Source

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import tensors
-from downhaul.torch.dtypes import from_torch, to_torch
+from downhaul.torch.calling import tensors
+from downhaul.torch.recording.views import Viewing, view
 from downhaul.torch.registry import aten
-from downhaul.torch.views import Viewing, view
+from downhaul.torch.values.dtypes import from_torch, to_torch
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import DType, Shape, is_complex, real_dtype
 from downhaul.tracing.storage import Array

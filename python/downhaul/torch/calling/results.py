@@ -11,7 +11,7 @@ import torch
 
 from downhaul.errors import UnsupportedError
 from downhaul.runtime.metadata import metadata
-from downhaul.torch import tensors
+from downhaul.torch.calling import tensors
 from downhaul.tracing import derivatives, layout
 from downhaul.tracing.capture.front_end import Traced
 from downhaul.tracing.capture.outputs import Builder, Outputs
@@ -24,7 +24,7 @@ from downhaul.tracing.symbolic import depends_on_data, same
 from downhaul.tracing.trace import Input
 
 if TYPE_CHECKING:
-    from downhaul.torch.arguments import Argument
+    from downhaul.torch.calling.arguments import Argument
     from downhaul.torch.frontend import TorchFrontEnd
 
 

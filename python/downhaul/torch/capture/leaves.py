@@ -8,11 +8,11 @@ import torch
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 
 from downhaul import _native
-from downhaul.torch.bindings import ANY_SOURCE
-from downhaul.torch.data_numbers import DataNumber
-from downhaul.torch.encoded import Encoded
-from downhaul.torch.fakes import Fakes
-from downhaul.torch.symbols import SYMBOLIC
+from downhaul.torch.values.bindings import ANY_SOURCE
+from downhaul.torch.values.data_numbers import DataNumber
+from downhaul.torch.values.encoded import Encoded
+from downhaul.torch.values.fakes import Fakes
+from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing import derivatives
 from downhaul.tracing.builder import Builder
 from downhaul.tracing.capture.front_end import Leaves

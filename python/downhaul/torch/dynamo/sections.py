@@ -16,9 +16,10 @@ from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.process import log
 from downhaul.runtime.target import Target
-from downhaul.torch import autograd, freezing, parts, walker
-from downhaul.torch.flat import trace_tensors
-from downhaul.torch.runners import Inference, Runner
+from downhaul.torch.calling import autograd, parts
+from downhaul.torch.calling.runners import Inference, Runner
+from downhaul.torch.dynamo import freezing, walker
+from downhaul.torch.dynamo.flat import trace_tensors
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import TracedCall
 

@@ -10,15 +10,16 @@ import torch
 from torch._ops import OpOverload
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch import schemas, tensors, views
-from downhaul.torch.data_numbers import DataNumber
+from downhaul.torch.calling import tensors
+from downhaul.torch.recording import schemas, views
 from downhaul.torch.registry import as_tensor, aten
+from downhaul.torch.values.data_numbers import DataNumber
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, is_complex, is_empty, is_float
 from downhaul.tracing.tensor import Tensor, compare, constant, convert, known_value
 
 if TYPE_CHECKING:
-    from downhaul.torch.dispatch import Args, Kwargs, Recorder
+    from downhaul.torch.recording.dispatch import Args, Kwargs, Recorder
 
 type Special = Callable[[Recorder, OpOverload, Args, Kwargs], Any]
 

@@ -13,12 +13,13 @@ import torch
 from downhaul import _native
 from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, is_user_file
-from downhaul.torch import dispatch, library_calls
-from downhaul.torch.encoded import Encoded
+from downhaul.torch.capture import library_calls
+from downhaul.torch.capture.leaves import TensorLeaves
+from downhaul.torch.capture.python_numbers import number_function
+from downhaul.torch.capture.subscripts import Subscripts
 from downhaul.torch.frontend import TorchFrontEnd
-from downhaul.torch.leaves import TensorLeaves
-from downhaul.torch.python_numbers import number_function
-from downhaul.torch.subscripts import Subscripts
+from downhaul.torch.recording import dispatch
+from downhaul.torch.values.encoded import Encoded
 from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope

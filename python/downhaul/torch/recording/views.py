@@ -9,9 +9,9 @@ import torch
 from torch._ops import OpOverload
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch.data_numbers import DataNumber, greatest, least
 from downhaul.torch.registry import aten
-from downhaul.torch.symbols import Symbols, data_size
+from downhaul.torch.values.data_numbers import DataNumber, greatest, least
+from downhaul.torch.values.symbols import Symbols, data_size
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.size_values import to_size

@@ -17,11 +17,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from downhaul import _native
 from downhaul.errors import UnsupportedError, count_as_library, locate
 from downhaul.torch import aten as _decompositions  # noqa: F401
-from downhaul.torch import reinterpretations, schemas, special_ops, views  # noqa: F401
-from downhaul.torch.dtypes import from_torch, to_torch
-from downhaul.torch.fakes import Fakes
+from downhaul.torch.recording import reinterpretations, schemas, special_ops, views  # noqa: F401
 from downhaul.torch.registry import COMPOSITES, DECOMPOSITIONS, Op
-from downhaul.torch.symbols import SYMBOLIC
+from downhaul.torch.values.dtypes import from_torch, to_torch
+from downhaul.torch.values.fakes import Fakes
+from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing import layout
 from downhaul.tracing.capture.scope import Scope, current_scope
 from downhaul.tracing.sizes import is_empty

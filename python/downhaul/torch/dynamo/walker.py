@@ -13,7 +13,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from downhaul.errors import UnsupportedError, call_at, is_user_file
-from downhaul.torch import blocks, higher_order
+from downhaul.torch import higher_order
+from downhaul.torch.dynamo import blocks
 
 type Values = dict[fx.Node, Any]
 

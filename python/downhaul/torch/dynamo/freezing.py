@@ -9,8 +9,9 @@ from torch import fx
 from torch.utils.weak import WeakIdKeyDictionary
 
 from downhaul.aot import Compiler
-from downhaul.torch import parts, walker
-from downhaul.torch.runners import Runner, Tensors, compiled
+from downhaul.torch.calling import parts
+from downhaul.torch.calling.runners import Runner, Tensors, compiled
+from downhaul.torch.dynamo import walker
 from downhaul.tracing.capture.tracer import TracedCall
 
 # The rank of a result that has a batch axis, and so its channels second.

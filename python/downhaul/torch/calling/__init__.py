@@ -1,0 +1,1 @@
+"""What runs at each call: guards, real tensors and autograd."""

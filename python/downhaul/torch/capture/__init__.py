@@ -1,0 +1,1 @@
+"""PyTorch code that Downhaul captures itself, with no Dynamo."""

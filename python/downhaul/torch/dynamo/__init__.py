@@ -1,0 +1,1 @@
+"""Turns Dynamo's graphs into traces, for the `torch.compile` backend."""

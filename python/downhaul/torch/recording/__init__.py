@@ -1,0 +1,1 @@
+"""Records ATen ops, and traces those that are not decompositions."""

@@ -1,0 +1,1 @@
+"""The fake tensors and symbolic numbers that stand for traced values."""
