@@ -17,4 +17,8 @@ dependencies:
       - huggingface_hub
       - onnxruntime
       - onnxscript
+      - dask==2026.11.0
+      - distributed==2026.11.0
+      - cloudpickle>=3.1,<4
+      - threadpoolctl>=3.8,<4
       - expecttest # PyTorch's OpInfo database imports it

@@ -6,6 +6,7 @@ Usage: measure.py ENGINE DESCRIPTOR
 import gc
 import os
 import sys
+import tempfile
 import time
 import timeit
 from collections.abc import Callable
@@ -55,8 +56,11 @@ class Sampler:
 class Server:
     def __init__(self, engine: str) -> None:
         self.engine = engine
+        self.caches = os.environ["DOWNHAUL_CACHE_DIR"]
 
     def load(self, section: str, name: str, size: str) -> None:
+        # Each first call finds an empty cache, and pays for filling it.
+        os.environ["DOWNHAUL_CACHE_DIR"] = tempfile.mkdtemp(dir=self.caches)
         self.sampler = Sampler(lambda: None)
         self.result: Any = None
         gc.collect()

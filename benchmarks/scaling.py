@@ -1,6 +1,7 @@
 """Measures what symbolic sizes, long Python loops, their gradients and large writes cost."""
 
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -97,6 +98,7 @@ def differentiate_simulation(name: str, steps: int) -> tuple[float, float, float
 
 
 def main() -> None:
+    os.environ["DOWNHAUL_CACHE_DIR"] = "off"
     report_symbolic_sizes()
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
         for steps in (1000, 2000, 4000):

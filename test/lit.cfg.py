@@ -12,5 +12,6 @@ config.test_exec_root = f"{config.build_root}/test"
 
 tools = [f"{config.build_root}/bin", f"{config.llvm_root}/libexec/llvm", f"{config.llvm_root}/bin"]
 config.environment["PATH"] = os.pathsep.join([*tools, config.environment["PATH"]])
+config.environment["DOWNHAUL_CACHE_DIR"] = "off"
 config.substitutions.append(("%{source}", config.source_root))
 config.substitutions.append(("%{llvm}", config.llvm_root))

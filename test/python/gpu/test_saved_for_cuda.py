@@ -192,7 +192,11 @@ def test_it_is_compiled_and_loaded_without_a_device_and_only_a_call_fails(tmp_pa
             except (dh.DeviceError, loader.DeviceError):
                 print("refused")
     """
-    environment = {"PYTHONPATH": str(Path(dh.__file__).parents[1]), "CUDA_VISIBLE_DEVICES": ""}
+    environment = {
+        "PYTHONPATH": str(Path(dh.__file__).parents[1]),
+        "CUDA_VISIBLE_DEVICES": "",
+        "DOWNHAUL_CACHE_DIR": "off",
+    }
     command = [sys.executable, "-c", script]
     process = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert process.stdout.split() == ["refused"] * 3, process.stderr
