@@ -18,6 +18,9 @@ dependencies:
   - ninja=1
   - nanobind=2.12
   - scikit-build-core=1.1
+  - ccache=4
+  - patchelf=0.19
+  - auditwheel=6
   - pip
   # Checks
   - clangxx=19.1.7
