@@ -1,9 +1,9 @@
 """Compiles MLIR text and calls it on NumPy arrays, for tests of the back end."""
 
 import numpy as np
-from mlir import ir
 
 from downhaul import _native
+from downhaul._mlir import ir
 from downhaul._native import StepKind
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from mlir import ir
+
+from downhaul._mlir import ir
 
 PROGRAMS = 40
 ARGUMENT_SHAPES = [(4, 4), (24,), (2, 3, 3)]

@@ -4,9 +4,8 @@ import itertools
 import random
 
 import pytest
-from mlir import ir
-from mlir.passmanager import PassManager
 
+from downhaul._mlir import ir, passmanager
 from downhaul.tracing.builder import context
 
 BYTES = {"f16": 2, "f32": 4, "f64": 8}
@@ -67,7 +66,7 @@ def fewest_bytes(values, needed):
 def test_the_cut_is_minimal(seed):
     text, values, needed = random_joint(random.Random(seed))
     module = ir.Module.parse(text, context())
-    PassManager.parse("builtin.module(dh-partition)", context()).run(module.operation)
+    passmanager.PassManager.parse("builtin.module(dh-partition)", context()).run(module.operation)
     kept = module.body.operations[1].regions[0].blocks[0].arguments
     kept_bytes = sum(BYTES[str(ir.ShapedType(each.type).element_type)] for each in kept)
     assert kept_bytes == fewest_bytes(values, needed)

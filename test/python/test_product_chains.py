@@ -8,12 +8,12 @@ import re
 
 import numpy as np
 import pytest
-from mlir import ir
 from mlir_runner import compile_text
 from numpy.lib.stride_tricks import sliding_window_view
 from saved import host_has
 
 import downhaul as dh
+from downhaul._mlir import ir
 from downhaul.libraries import loader
 from downhaul.tracing.builder import context
 

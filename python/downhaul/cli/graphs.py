@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mlir import ir
-from mlir.passmanager import PassManager
-
+from downhaul._mlir import ir, passmanager
 from downhaul.cli.reporting import Failure, printable
 from downhaul.cli.values import NDArray, dtype_named
 from downhaul.errors import _unescaped, describe_line
@@ -134,7 +132,7 @@ def _read_text(path: str) -> str:
 
 
 def _run(passes: str, module: ir.Operation) -> None:
-    PassManager.parse(f"builtin.module({passes})", context()).run(module)
+    passmanager.PassManager.parse(f"builtin.module({passes})", context()).run(module)
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from mlir import ir
 from numpy.lib.array_utils import byte_bounds
 
+from downhaul._mlir import ir
 from downhaul.cli import programs
 from downhaul.cli.progress import step
 from downhaul.cli.reporting import counted, printable

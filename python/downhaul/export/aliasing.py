@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import FormatError, UnsupportedError
 from downhaul.export.description import Form, Leaf, View
 from downhaul.export.formulas import Values

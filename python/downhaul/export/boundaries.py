@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import TraceError, locate
 from downhaul.export import aliasing, modules, nests, parameters, signatures
 from downhaul.export.description import Call, Form, Function

@@ -1,8 +1,7 @@
 """A program's graph as MLIR bytecode."""
 
-from mlir import ir
-
 from downhaul import _native
+from downhaul._mlir import ir
 from downhaul.errors import FormatError, UnsupportedError, describe_line
 from downhaul.runtime import compiler
 from downhaul.tracing import messages

@@ -4,8 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import ShapeError
 from downhaul.export import parameters, signatures
 from downhaul.export.description import Form, Function

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import FormatError
 from downhaul.export import aliasing, constants, formulas, modules
 from downhaul.export.description import (

@@ -7,8 +7,7 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError
 from downhaul.export import boundaries, exchange, modules, naming
 from downhaul.export.description import Function

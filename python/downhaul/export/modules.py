@@ -3,8 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.export.description import Function
 from downhaul.tracing.builder import context, parsed_attribute, string_attribute, user_location
 

@@ -11,8 +11,8 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import Error, hide_library_frames, locate
 from downhaul.export import constants, modules, nests, parameters, signatures
 from downhaul.export.calling import Caller, Code

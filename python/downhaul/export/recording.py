@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul._native import StepKind
 from downhaul.errors import UnsupportedError
 from downhaul.export import aliasing, constants, modules, parameters

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.export import aliasing, constants, modules, signatures
 from downhaul.export.description import Call, Extent, Form, Function, Input, Leaf

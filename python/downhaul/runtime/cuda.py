@@ -2,9 +2,8 @@
 
 import math
 
-from mlir import ir
-
 from downhaul import _native
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError, locate
 from downhaul.runtime.signature import main_function
 from downhaul.tracing.builder import context

@@ -6,9 +6,8 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from mlir import ir
-
 from downhaul import _native
+from downhaul._mlir import ir
 from downhaul.errors import DeviceError, TraceError, UnsupportedError, locate
 from downhaul.libraries.saving import Case, save_library
 from downhaul.runtime import compiler

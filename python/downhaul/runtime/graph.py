@@ -7,10 +7,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from mlir import ir
-from mlir.passmanager import PassManager
-
 from downhaul import _native
+from downhaul._mlir import ir, passmanager
 from downhaul.errors import Error, UnsupportedError, hide_library_frames
 from downhaul.numpy.specs import with_placeholders
 from downhaul.runtime import compiler, cuda, metadata
@@ -98,7 +96,7 @@ class Graph:
     def run_passes(self, passes: str) -> Graph:
         """A new graph, after passes named as in `"dh-functionalize,dh-cse"`."""
         with compiler.lock:
-            manager = PassManager("builtin.module", context())
+            manager = passmanager.PassManager("builtin.module", context())
             manager.add(passes)
             module = self._module.clone(ip=False).operation
             try:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.numpy.ordering import iteration_order, without_axes
 from downhaul.runtime.signature import main_function, shape_and_dtype
 from downhaul.tracing import layout

@@ -2,8 +2,7 @@
 
 import re
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.tracing.builder import ELEMENT_NAMES
 from downhaul.tracing.sizes import DType
 

@@ -6,10 +6,10 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
-from mlir import ir
 from mlir.dialects._ods_common import _cext
 
 from downhaul import _native
+from downhaul._mlir import ir
 from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
 from downhaul.tracing.sizes import BOOL, DType, Shape, Size, check_shape, is_bfloat16
 

@@ -8,8 +8,7 @@ The scan is then dead, and the rest fuses.
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.builder import Value, shaped_type, user_location
 from downhaul.tracing.size_values import size_list

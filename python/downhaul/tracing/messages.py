@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import TraceError, UnsupportedError, call_at, is_user_file
 from downhaul.tracing import object_names, primitives, regions
 from downhaul.tracing.builder import context, parsed_attribute, string_attribute

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError
 from downhaul.tracing.builder import Builder, Value, parsed_type, shaped_type, user_location
 from downhaul.tracing.sizes import INT64

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.builder import context, escaped, parsed_attribute
 from downhaul.tracing.layout import Strides

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.tracing.builder import Value, parsed_attribute, parsed_type, sizes_attribute
 from downhaul.tracing.symbolic import Size, Symbol, SymbolicSize, simplified
 from downhaul.tracing.trace import current_trace

@@ -5,8 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError
 from downhaul.tracing import aliases, layout, primitives, views
 from downhaul.tracing.builder import Builder, Value, escaped, shaped_type, user_location

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError
 from downhaul.tracing.builder import (
     ELEMENT_NAMES,

@@ -8,8 +8,8 @@ from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import is_reported_by_library, locate
 from downhaul.tracing.builder import (
     Builder,

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.tracing.builder import (
     DYNAMIC,
     Value,

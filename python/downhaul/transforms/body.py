@@ -5,8 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.numpy.array import TracedNumber
 from downhaul.tracing import layout, regions
 from downhaul.tracing.builder import Value, shaped_type

@@ -11,8 +11,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError
 from downhaul.numpy.counter_draws import STATE
 from downhaul.numpy.operands import to_shape

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError, locate
 from downhaul.tracing.builder import parsed_attribute
 from downhaul.tracing.capture.scope import current_scope

@@ -16,10 +16,10 @@ import pytest
 import safetensors.numpy
 from archives import GRAPH, MANIFEST, WEIGHTS, members_of, pack
 from frozen_calls import FOLDER, ramp
-from mlir import ir
 
 import downhaul as dh
 from downhaul import _native
+from downhaul._mlir import ir
 from downhaul.export import files
 from downhaul.tracing.builder import context
 

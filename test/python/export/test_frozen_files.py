@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from frozen_calls import CALLS, FOLDER, observe, ramp
-from mlir import ir
 from numpy.testing import assert_allclose, assert_array_equal
 
 import downhaul as dh
+from downhaul._mlir import ir
 from downhaul.export import aliasing, constants, description, files, formulas, typed_json
 from downhaul.export.tensors import CODES
 from downhaul.export.weights import Weight

@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from mlir import ir
-from mlir.passmanager import PassManager
 
 from downhaul import _native
+from downhaul._mlir import ir, passmanager
 from downhaul._native import StepKind
 from downhaul.errors import Error, fault_of_user
 from downhaul.runtime import compiler
@@ -52,7 +51,7 @@ def run_passes(module: ir.Operation, passes: str) -> ir.Module:
     """On a copy."""
     copy = _module_of(op.operation for op in module.regions[0].blocks[0])
     try:
-        PassManager.parse(f"builtin.module({passes})", context()).run(copy.operation)
+        passmanager.PassManager.parse(f"builtin.module({passes})", context()).run(copy.operation)
     except ir.MLIRError as error:
         said = "\n".join(f"{each.location}: {each.message}" for each in error.error_diagnostics)
         raise fault_of_user(said) or Error(f"{passes}: {said}") from None
