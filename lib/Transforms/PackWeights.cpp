@@ -8,16 +8,13 @@ using namespace mlir;
 using namespace mlir::dh;
 using namespace mlir::dh::rules;
 
-/// Products with no more rows, columns or depth than this are reductions, which pack nothing.
-constexpr int64_t kThin = 4;
-
 static bool isWorthPacking(DotOp dot) {
   ShapedType rhs = typeOf(dot.getRhs());
   int64_t rows = typeOf(dot.getLhs()).getDimSize(0);
   return rhs.getRank() == 2 && rhs.hasStaticShape() &&
          isa<Float32Type, Float64Type>(rhs.getElementType()) &&
-         *llvm::min_element(rhs.getShape()) > kThin &&
-         (ShapedType::isDynamic(rows) || rows > kThin);
+         *llvm::min_element(rhs.getShape()) > kDhThinProduct &&
+         (ShapedType::isDynamic(rows) || rows > kDhThinProduct);
 }
 
 /// The matrix, with columns of zeros up to a whole tile, cut into lines that lie one after another.

@@ -10,6 +10,9 @@
 
 extern "C" {
 
+/// A product with this few rows or columns is a reduction. It reads its large operand once, where
+/// it lies.
+constexpr int64_t kDhThinProduct = 4;
 /// Six rows of accumulators fill three quarters of the registers. Four serve at a matrix's edge.
 constexpr int64_t kDhStripRows = 6;
 constexpr int64_t kDhShortStripRows = 4;

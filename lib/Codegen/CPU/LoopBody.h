@@ -6,15 +6,8 @@
 
 namespace mlir::dh::cpu {
 
-/// What a kernel's sizes and buffers are in the function being built.
-struct Bindings : SizeBindings {
-  struct Buffer {
-    Value pointer;
-    /// For scratch, the distance between adjacent rows.
-    Int rowStride = 0;
-  };
-
-  DenseMap<Value, Buffer> buffers;
+struct Bindings : KernelBindings {
+  /// How many axes make up a row.
   unsigned shared = 0;
 };
 

@@ -33,22 +33,6 @@ void forEachBuffer(const Work &work, function_ref<void(Value, bool)> use) {
       use(access.layout->buffer, access.store != nullptr);
 }
 
-/// How many launches use each buffer. The host, or use from another block, counts for many.
-DenseMap<Value, size_t> countUsers(ArrayRef<Step> steps) {
-  DenseMap<Value, size_t> counts;
-  for (const Step &step : steps) {
-    for (const Work &work : step.works) {
-      SmallPtrSet<Value, 8> seen;
-      forEachBuffer(work, [&](Value buffer, bool) {
-        bool isExposed = !buffer.use_empty() || buffer.getParentBlock() != step.before->getBlock();
-        if (seen.insert(buffer).second)
-          counts[buffer] += isExposed ? kDhLongestChain + 1 : 1;
-      });
-    }
-  }
-  return counts;
-}
-
 SizeExpr rowsOf(const Matmul &matmul) { return productOf(ArrayRef(matmul.sizes).drop_back(2)); }
 const SizeExpr &columnsOf(const Matmul &matmul) { return matmul.sizes[matmul.sizes.size() - 2]; }
 
@@ -97,8 +81,7 @@ std::optional<Loop> alignWith(const Matmul &matmul, const Loop &loop, ExprPool &
 }
 
 /// Moves each product down to the loop that is its epilogue.
-void attachEpilogues(MutableArrayRef<Step> steps, const DenseMap<Value, size_t> &users,
-                     ExprPool &pool) {
+void attachEpilogues(MutableArrayRef<Step> steps, const UserCounts &users, ExprPool &pool) {
   DenseMap<Value, size_t> lastWrites, products;
   for (auto [position, step] : llvm::enumerate(steps)) {
     SmallVector<size_t> candidates;
@@ -121,7 +104,6 @@ void attachEpilogues(MutableArrayRef<Step> steps, const DenseMap<Value, size_t> 
     for (size_t candidate : candidates) {
       Matmul matmul = std::get<Matmul>(steps[candidate].works.front());
       if (steps[candidate].before != step.before || position - candidate > kLongestMove ||
-
           lastWrites.lookup(matmul.lhs.buffer) > candidate ||
           lastWrites.lookup(matmul.rhs.buffer) > candidate)
         continue;
@@ -166,7 +148,7 @@ public:
            });
   }
 
-  Step finish(Operation *before, const DenseMap<Value, size_t> &users) && {
+  Step finish(Operation *before, const UserCounts &users) && {
     Step step{std::move(works), before};
     for (const auto &[buffer, use] : buffers)
       if (use.isWritten && use.users > 1 && use.users == users.at(buffer))
@@ -246,7 +228,7 @@ bool widens(const SizeExpr &narrow, const SizeExpr &wide) {
 
 /// Moves the first step, and those that depend on it, down to the first product that does.
 /// Returns how many steps after the first are then done with.
-size_t chainFrom(MutableArrayRef<Step> steps, const DenseMap<Value, size_t> &users) {
+size_t chainFrom(MutableArrayRef<Step> steps, const UserCounts &users) {
   const Matmul *first = productIn(steps.front());
   if (!first || !widens(first->sizes.back(), columnsOf(*first)) ||
       rowsOf(*first).estimate() < kEnoughRows ||
@@ -282,16 +264,22 @@ void dropEmpty(std::vector<Step> &steps) {
 
 } // namespace
 
-DenseSet<Value> dh::findSharedBuffers(ArrayRef<Step> steps) {
-  DenseSet<Value> shared;
-  for (auto [buffer, users] : countUsers(steps))
-    if (users > 1)
-      shared.insert(buffer);
-  return shared;
+UserCounts dh::countUsers(ArrayRef<Step> steps) {
+  UserCounts counts;
+  for (const Step &step : steps) {
+    for (const Work &work : step.works) {
+      SmallPtrSet<Value, 8> seen;
+      forEachBuffer(work, [&](Value buffer, bool) {
+        bool isExposed = !buffer.use_empty() || buffer.getParentBlock() != step.before->getBlock();
+        if (seen.insert(buffer).second)
+          counts[buffer] += isExposed ? kDhLongestChain + 1 : 1;
+      });
+    }
+  }
+  return counts;
 }
 
-std::vector<Step> dh::formChains(std::vector<Step> steps, ExprPool &pool) {
-  DenseMap<Value, size_t> users = countUsers(steps);
+std::vector<Step> dh::formChains(std::vector<Step> steps, const UserCounts &users, ExprPool &pool) {
   attachEpilogues(steps, users, pool);
   dropEmpty(steps);
   for (size_t position = 0; position < steps.size(); ++position)

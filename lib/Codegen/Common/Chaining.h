@@ -1,7 +1,7 @@
 #ifndef DOWNHAUL_CODEGEN_COMMON_CHAINING_H
 #define DOWNHAUL_CODEGEN_COMMON_CHAINING_H
 
-#include "Grouping.h"
+#include "Outlining.h"
 
 namespace mlir::dh {
 
@@ -14,12 +14,11 @@ struct Step {
   SmallVector<std::pair<Value, SizeExpr>, 1> scratch = {};
 };
 
-/// Buffers that the host or more than one launch uses, or that outlive the block of their launch.
-DenseSet<Value> findSharedBuffers(ArrayRef<Step> steps);
+UserCounts countUsers(ArrayRef<Step> steps);
 
 /// Given single launches, joins each product with the elementwise loop that alone reads it. Then
 /// joins two products that pass much more on than they read, and the kernels between them.
-std::vector<Step> formChains(std::vector<Step> steps, ExprPool &pool);
+std::vector<Step> formChains(std::vector<Step> steps, const UserCounts &users, ExprPool &pool);
 
 } // namespace mlir::dh
 

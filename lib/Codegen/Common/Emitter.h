@@ -54,6 +54,17 @@ struct SizeBindings {
   SmallVector<Int> resolve(ArrayRef<int64_t> statics, ValueRange dynamic) const;
 };
 
+/// And what its buffers are.
+struct KernelBindings : SizeBindings {
+  struct Buffer {
+    Value pointer;
+    /// For scratch, the distance between adjacent rows.
+    Int rowStride = 0;
+  };
+
+  DenseMap<Value, Buffer> buffers;
+};
+
 /// Builds the body of one function.
 class Emitter : public ImplicitLocOpBuilder {
 public:

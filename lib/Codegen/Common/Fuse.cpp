@@ -76,17 +76,16 @@ LogicalResult fuse(func::FuncOp function, Target target, KernelTable &kernels,
   for (Segment &segment : *segments)
     for (auto &work : groupStages(std::move(segment.stages), target, pool))
       steps.push_back({{std::move(work)}, segment.end});
-  DenseSet<Value> sharedBuffers = findSharedBuffers(steps);
+  UserCounts users = countUsers(steps);
   if (target == Target::Cpu)
-    steps = formChains(std::move(steps), pool);
+    steps = formChains(std::move(steps), users, pool);
   for (const Step &step : steps) {
     host.setInsertionPoint(step.before);
     SmallVector<Operation *> launches;
     for (const auto &work : step.works) {
       const auto *matmul = std::get_if<Matmul>(&work);
-      launches.push_back(
-          matmul ? launchMatmul(*matmul, host)
-                 : outline(std::get<Group>(work), target, sharedBuffers, host, kernels));
+      launches.push_back(matmul ? launchMatmul(*matmul, host)
+                                : outline(std::get<Group>(work), target, users, host, kernels));
     }
     if (launches.size() > 1)
       chainLaunches(launches, step, host);

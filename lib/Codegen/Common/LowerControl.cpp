@@ -36,8 +36,7 @@ static BlockArgument originOf(Value value) {
       if (fromEnd > forwardedBy(op).size())
         return {};
       value = forwardedBy(op).take_back(fromEnd).front().get();
-    } else if (isa<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp, ScatterOp, ReshapeOp,
-                   TransposeOp>(op) ||
+    } else if (isUpdate(op) || isa<ScatterOp, ReshapeOp, TransposeOp>(op) ||
                op->hasTrait<Pointwise>()) {
       value = op->getOperand(0);
     } else {

@@ -77,8 +77,7 @@ bool followsUndisturbed(Operation *op, Operation *user) {
   for (int count = 0; count < kLongestWait && (op = op->getNextNode()); ++count) {
     if (op == user)
       return true;
-    if (op->getNumRegions() != 0 ||
-        isa<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp, ScatterOp>(op))
+    if (op->getNumRegions() != 0 || isUpdate(op) || isa<ScatterOp>(op))
       return false;
   }
   return false;

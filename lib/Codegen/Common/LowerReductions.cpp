@@ -4,6 +4,7 @@
 #include "ScalarFunctions.h"
 
 #include "downhaul/Codegen/KernelOps.h"
+#include "downhaul/Runtime/Products.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -12,8 +13,6 @@ using namespace mlir::dh;
 constexpr int64_t kLongestUnrolled = 4;
 /// Below this many multiplications for each matrix, packing costs more than it saves.
 constexpr int64_t kSmallProduct = 512;
-/// A product with this few rows or columns reads its large operand once, where it lies.
-constexpr int64_t kThinProduct = 4;
 /// On a GPU, a matrix with fewer elements leaves most of a tile empty, unless its sum is long.
 constexpr int64_t kSmallMatrix = 512;
 constexpr int64_t kLongSum = 256;
@@ -174,7 +173,7 @@ LazyTensor Lowering::lowerDot(DotOp op) {
   bool isLarge = m != 1 && n != 1 && productOf(sizes) != 0 && k.estimate() > kLongestUnrolled &&
                  (m * n * k).estimate() >= kSmallProduct;
   unsigned shortAxis = m.estimate() <= n.estimate() ? row : row + 1;
-  bool isThin = sizes[shortAxis].estimate() <= kThinProduct;
+  bool isThin = sizes[shortAxis].estimate() <= kDhThinProduct;
   bool fillsTiles =
       machine != Target::Cuda || (m * n).estimate() >= kSmallMatrix || k.estimate() >= kLongSum;
   if (isLarge && !isThin && fillsTiles &&

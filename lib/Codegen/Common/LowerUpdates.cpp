@@ -14,10 +14,6 @@ constexpr int64_t kSmallUpdate = 64;
 /// One thread of a GPU scatters this many elements in turn sooner than they could be sorted.
 constexpr int64_t kShortScatter = 32;
 
-static bool isUpdate(Operation *op) {
-  return isa<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp>(op);
-}
-
 /// Whether `reader` may read an element of `written`, other than through the load `except`.
 static bool mayRead(const LazyTensor &reader, const Footprint &written,
                     const Expr *except = nullptr) {

@@ -227,6 +227,11 @@ private:
 /// Whether assigning `source` to `target` element by element could read what it has written.
 bool overlapsItself(const LazyTensor &target, const LazyTensor &source);
 
+/// Whether this replaces a view of its first operand.
+inline bool isUpdate(Operation *op) {
+  return isa<UpdateSliceOp, UpdateDiagonalOp, UpdateStridedOp>(op);
+}
+
 /// Whether this is a concat of a few single layers. One loop writes all, and so computes what they
 /// have in common once.
 bool isShortStack(Operation *op);

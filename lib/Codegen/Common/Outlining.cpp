@@ -32,8 +32,7 @@ bool canCollapse(const Loop &loop, unsigned axis) {
 
 class KernelBuilder {
 public:
-  KernelBuilder(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
-                bool isGeneral)
+  KernelBuilder(const Group &group, Target target, const UserCounts &users, bool isGeneral)
       : group(group), isGeneral(isGeneral),
         builder(group.loops.back().loc, group.loops.back().loc.getContext()) {
     chooseSharedAxes(target);
@@ -41,7 +40,7 @@ public:
         "kernel", rowAxes.size(), group.isChained && !group.product, group.product != nullptr);
     owner = kernel;
     builder.setInsertionPointToStart(&kernel.getBodyRegion().emplaceBlock());
-    shrinkPrivateBuffers(sharedBuffers);
+    shrinkPrivateBuffers(users);
     if (group.product)
       addScratch(group.product, group.loops.front().shape.back());
     for (const Loop &loop : group.loops)
@@ -50,7 +49,8 @@ public:
 
   dhk::KernelOp getKernel() const { return kernel; }
 
-  dhk::LaunchOp launch(HostBuilder &host, KernelTable &kernels) {
+  /// Launches `equal` if there is one, and otherwise adds this kernel to the table.
+  dhk::LaunchOp launch(dhk::KernelOp equal, HostBuilder &host, KernelTable &kernels) {
     SmallVector<Value> buffers;
     Sizes offsets;
     for (const auto &[buffer, parameter] : bufferParameters) {
@@ -62,8 +62,9 @@ public:
     SmallVector<Value> sizes;
     for (const auto &[size, parameter] : sizeParameters)
       sizes.push_back(host.valueOf(size));
-    return host.create<dhk::LaunchOp>(kernels.intern(std::move(owner)).getSymName(), buffers,
-                                      mixed.dynamic, mixed.statics, sizes);
+    dhk::KernelOp callee = equal ? equal : kernels.add(std::move(owner));
+    return host.create<dhk::LaunchOp>(callee.getSymName(), buffers, mixed.dynamic, mixed.statics,
+                                      sizes);
   }
 
 private:
@@ -95,7 +96,7 @@ private:
     }
   }
 
-  void shrinkPrivateBuffers(const DenseSet<Value> &sharedBuffers) {
+  void shrinkPrivateBuffers(const UserCounts &users) {
     DenseMap<Value, const Loop *> firstUsers;
     DenseSet<Value> inSeveralLoops;
     for (const Loop &loop : group.loops)
@@ -107,7 +108,7 @@ private:
     for (const Loop &loop : group.loops) {
       for (const Store &store : loop.stores) {
         Value buffer = store.target.buffer;
-        if (!seen.insert(buffer).second || !store.fillsBuffer || sharedBuffers.contains(buffer))
+        if (!seen.insert(buffer).second || !store.fillsBuffer || users.lookup(buffer) > 1)
           continue;
         if (!inSeveralLoops.contains(buffer) && !store.combiner)
           inRegisters.insert(buffer);
@@ -279,9 +280,7 @@ dhk::KernelOp KernelTable::find(dhk::KernelOp kernel) {
   return nullptr;
 }
 
-dhk::KernelOp KernelTable::intern(OwningOpRef<dhk::KernelOp> kernel) {
-  if (dhk::KernelOp equal = find(*kernel))
-    return equal;
+dhk::KernelOp KernelTable::add(OwningOpRef<dhk::KernelOp> kernel) {
   kernel->setSymName(("kernel" + Twine(count++)).str());
   symbols.insert(*kernel);
   kernels[hashOf(*kernel)].push_back(*kernel);
@@ -292,13 +291,14 @@ unsigned KernelTable::countSpecialCase(dhk::KernelOp general) {
   return ++specialCases[hashOf(general)];
 }
 
-dhk::LaunchOp dh::outline(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
+dhk::LaunchOp dh::outline(const Group &group, Target target, const UserCounts &users,
                           HostBuilder &host, KernelTable &kernels) {
-  KernelBuilder special(group, target, sharedBuffers, /*isGeneral=*/false);
-  if (!kernels.find(special.getKernel())) {
-    KernelBuilder general(group, target, sharedBuffers, /*isGeneral=*/true);
+  KernelBuilder special(group, target, users, /*isGeneral=*/false);
+  dhk::KernelOp equal = kernels.find(special.getKernel());
+  if (!equal) {
+    KernelBuilder general(group, target, users, /*isGeneral=*/true);
     if (kernels.countSpecialCase(general.getKernel()) > kMostSpecialCases)
-      return general.launch(host, kernels);
+      return general.launch(kernels.find(general.getKernel()), host, kernels);
   }
-  return special.launch(host, kernels);
+  return special.launch(equal, host, kernels);
 }

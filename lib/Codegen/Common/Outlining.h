@@ -8,6 +8,9 @@
 
 namespace mlir::dh {
 
+/// How many launches use each buffer. The host, or use from another block, counts for many.
+using UserCounts = DenseMap<Value, size_t>;
+
 /// The kernels of a module, of which no two are equal.
 class KernelTable {
 public:
@@ -15,8 +18,8 @@ public:
 
   /// The table's equal of a kernel, or null.
   dhk::KernelOp find(dhk::KernelOp kernel);
-  /// Adds a kernel, or returns its equal.
-  dhk::KernelOp intern(OwningOpRef<dhk::KernelOp> kernel);
+  /// Adds a kernel that has no equal in the table.
+  dhk::KernelOp add(OwningOpRef<dhk::KernelOp> kernel);
   /// Counts one more kernel that is a special case of `general`, and returns how many there are.
   unsigned countSpecialCase(dhk::KernelOp general);
 
@@ -27,10 +30,10 @@ private:
   unsigned count = 0;
 };
 
-/// Builds a group's kernel and its launch. Temporaries that are not in `sharedBuffers`
-/// shrink to registers or to one row.
-dhk::LaunchOp outline(const Group &group, Target target, const DenseSet<Value> &sharedBuffers,
-                      HostBuilder &host, KernelTable &kernels);
+/// Builds a group's kernel and its launch. Temporaries that no other launch uses shrink to
+/// registers or to one row.
+dhk::LaunchOp outline(const Group &group, Target target, const UserCounts &users, HostBuilder &host,
+                      KernelTable &kernels);
 
 } // namespace mlir::dh
 

@@ -21,7 +21,7 @@ using namespace mlir::dh::nvvm;
 /// The module being built: host code round one `gpu.module`.
 class dh::nvvm::CompiledModule : public HostModule {
 public:
-  explicit CompiledModule(ModuleOp source) : HostModule(source.getLoc()), source(source) {
+  explicit CompiledModule(ModuleOp source) : HostModule(source.getLoc()) {
     ImplicitLocOpBuilder builder(source.getLoc(), atEnd());
     // The `DhCudaModule` is only declared until there is PTX for it to point to.
     auto pointer = LLVM::LLVMPointerType::get(builder.getContext());
@@ -32,9 +32,11 @@ public:
     builder.create<LLVM::GlobalOp>(LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
                                    /*isConstant=*/false, LLVM::Linkage::External,
                                    kSharedMemorySymbol, Attribute(), kPacketBytes, kSharedSpace);
+    for (auto kernel : source.getOps<dhk::KernelOp>())
+      plans[kernel.getSymName()] = planKernel(kernel);
   }
 
-  dhk::KernelOp find(StringRef kernel) { return source.lookup<dhk::KernelOp>(kernel); }
+  const KernelPlan &planOf(StringRef kernel) const { return plans.at(kernel); }
 
   void define(Location loc, const Launch &launch, function_ref<void(DeviceEmitter &)> build) {
     if (!names.insert(launch.kernel).second)
@@ -53,7 +55,7 @@ public:
   }
 
 private:
-  SymbolTable source;
+  llvm::StringMap<KernelPlan> plans;
   gpu::GPUModuleOp device;
   llvm::StringSet<> names;
 };
@@ -78,7 +80,7 @@ void Host::run(const Launch &launch, function_ref<void(DeviceEmitter &)> build) 
 }
 
 void Host::launch(StringRef kernel, ValueRange buffers, ArrayRef<Int> sizes) {
-  launchKernel(*this, module.find(kernel), buffers, sizes);
+  launchKernel(*this, module.planOf(kernel), buffers, sizes);
 }
 
 void Host::multiply(const MatmulCall &matmul) { launchMatmul(*this, matmul); }

@@ -2,7 +2,7 @@
 #define DOWNHAUL_CODEGEN_NVVM_HOST_H
 
 #include "../Common/EntryBuilder.h"
-#include "Device.h"
+#include "Plan.h"
 
 namespace mlir::dh::nvvm {
 
@@ -41,7 +41,7 @@ private:
 };
 
 // Each builds the launches, and with them the kernels, of one host op.
-void launchKernel(Host &host, dhk::KernelOp kernel, ValueRange buffers, ArrayRef<Int> sizes);
+void launchKernel(Host &host, const KernelPlan &plan, ValueRange buffers, ArrayRef<Int> sizes);
 void launchMatmul(Host &host, const MatmulCall &matmul);
 void launchSort(Host &host, const SortCall &sort);
 

@@ -94,8 +94,9 @@ Int blocksOf(const KernelPlan &plan, const SizeBindings &bindings) {
 
 } // namespace
 
-void nvvm::launchKernel(Host &host, dhk::KernelOp kernel, ValueRange buffers, ArrayRef<Int> sizes) {
-  KernelPlan plan = planKernel(kernel);
+void nvvm::launchKernel(Host &host, const KernelPlan &plan, ValueRange buffers,
+                        ArrayRef<Int> sizes) {
+  dhk::KernelOp kernel = plan.kernel;
   SizeBindings bindings;
   for (auto [position, size] : llvm::enumerate(sizes))
     bindings.sizes[kernel.getBody()->getArgument(buffers.size() + position)] = size;

@@ -5,16 +5,7 @@
 
 namespace mlir::dh::nvvm {
 
-/// What a kernel's sizes and buffers are in the function being built.
-struct Bindings : SizeBindings {
-  struct Buffer {
-    Value pointer;
-    /// For scratch, the distance between the rows of a block.
-    Int rowStride = 0;
-  };
-
-  DenseMap<Value, Buffer> buffers;
-};
+using Bindings = KernelBindings;
 
 /// Builds what one thread does at one position, for each of its lanes.
 ///

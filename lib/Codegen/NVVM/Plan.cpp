@@ -160,7 +160,7 @@ bool mayBeAligned(const MemoryAccess &access, const LoopPlan &plan) {
 
 void chooseLanes(LoopPlan &plan) {
   SmallVector<MemoryAccess> contiguous = accessesOf(plan.loop);
-  llvm::erase_if(contiguous, [&](auto &access) { return strideOf(access.op, *plan.axis) != 1; });
+  llvm::erase_if(contiguous, [&](auto &access) { return !isContiguous(access.op, *plan.axis); });
   if (contiguous.empty() ||
       (plan.loop.getSizes().empty() && positionsOf(plan.loop) < kFewPositions))
     return;
