@@ -27,6 +27,7 @@ void bindExchange(nb::module_ &module);
 void bindFrameHook(nb::module_ &module);
 void bindPrimitives(nb::module_ &module);
 void bindSteps(nb::module_ &module);
+void bindVariation(nb::module_ &module);
 
 /// Whether this thread is running a user's function for the tracer.
 bool isTracing();

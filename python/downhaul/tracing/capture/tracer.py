@@ -54,6 +54,8 @@ class TracedCall(NamedTuple):
     program: Program
     # From `Outputs.details`.
     details: Any = None
+    # What was traced, without its arguments. None for a part of another graph.
+    call: Call | None = None
 
 
 def trace_call(front_end: FrontEnd, traced: Call) -> TracedCall:
@@ -132,7 +134,8 @@ def _trace(
         device_arrays=tuple(slots[source] for source in scope.inputs.on_device.sources),
         draw_count=scope.inputs.draw_count,
     )
-    return TracedCall(module, program, outputs.details(slots)), found, trace.needs_mirrors
+    bare = traced._replace(args=(), kwargs={})
+    return TracedCall(module, program, outputs.details(slots), bare), found, trace.needs_mirrors
 
 
 def static_sizes(shape: Shape) -> tuple[int, ...]:
