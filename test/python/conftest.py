@@ -3,11 +3,23 @@
 import gc
 import os
 
+import pytest
+
+import downhaul as dh
+
 # A test must really compile, and leave the user's cache alone. Tests of the cache name a folder.
 os.environ["DOWNHAUL_CACHE_DIR"] = "off"
 
 # Keeps the garbage collector from walking PyTorch's modules again and again.
 gc.set_threshold(50_000)
+
+
+@pytest.fixture
+def three_threads():
+    """An odd count makes uneven shares, whatever the machine."""
+    dh.set_num_threads(3)
+    yield
+    dh.set_num_threads(1)
 
 
 def pytest_collection_finish():

@@ -22,11 +22,7 @@ def whole(*shape, dtype=np.float32):
     return np.random.default_rng(shape).integers(-3, 4, shape).astype(dtype)
 
 
-@pytest.fixture(autouse=True)
-def three_threads():
-    dh.set_num_threads(3)
-    yield
-    dh.set_num_threads(1)
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 def check(function, *cases, dynamic=False):

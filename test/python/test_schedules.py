@@ -20,12 +20,7 @@ def assert_same(function, *arguments):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
-@pytest.fixture(autouse=True)
-def three_threads():
-    # An odd count makes uneven shares, whatever the machine.
-    dh.set_num_threads(3)
-    yield
-    dh.set_num_threads(1)
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 PRODUCTS = [

@@ -47,10 +47,6 @@ def _members(name: str, arrays: Any) -> list[Any]:
     return list(arrays)
 
 
-def _flat(x: Tensor) -> Tensor:
-    return primitives.reshape(x, (element_count(x.shape),))
-
-
 @implements(np.concatenate)
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
@@ -65,7 +61,7 @@ def concatenate(
     for part in parts:
         check_cast("concatenate", part.dtype, kind, casting)
     if axis is None:
-        joined = primitives.concat([_flat(to_tensor(part, kind)) for part in parts], 0)
+        joined = primitives.concat([primitives.flat(to_tensor(part, kind)) for part in parts], 0)
         return deliver("concatenate", joined, None, out)
 
     first = parts[0]
@@ -122,7 +118,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Traced:
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     array = to_array(a)
-    x = _flat(array.read()) if axis is None else array.read()
+    x = primitives.flat(array.read()) if axis is None else array.read()
     amounts = [
         each if is_data_integer(each) or depends_on_data(each) else to_int(each)
         for each in (shift if is_sequence(shift) else [shift])
@@ -180,7 +176,7 @@ def tile(A: Any, reps: Any) -> TracedArray:
 @implements(np.repeat, method="repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
     x = to_array(a).read()
-    x = _flat(x) if axis is None or not x.shape else x
+    x = primitives.flat(x) if axis is None or not x.shape else x
     along = to_axis(0 if axis is None else axis, x.ndim)
     if is_sequence(repeats) and folding.depth(repeats) is None:
         return repeat_by_data(x, repeats, along)

@@ -11,7 +11,7 @@ from downhaul.numpy import folding, registry
 from downhaul.numpy.array import Traced, TracedArray
 from downhaul.numpy.operands import deliver, described, to_array, to_axes, to_destination, to_int
 from downhaul.numpy.ordering import iteration_order
-from downhaul.numpy.reductions import Reduction, as_inexact, squared_magnitude
+from downhaul.numpy.reductions import Reduction, as_inexact
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import loop_dtypes
 from downhaul.tracing import decompositions, derivatives, primitives
@@ -26,7 +26,7 @@ from downhaul.tracing.sizes import (
     is_bfloat16,
 )
 from downhaul.tracing.storage import Array
-from downhaul.tracing.tensor import Tensor, apply, compare, conjugate, convert
+from downhaul.tracing.tensor import Tensor, apply, compare, conjugate, convert, squared_magnitude
 
 
 def _product(x: Tensor, y: Tensor, batch: Shape, dtype: DType) -> Tensor:

@@ -42,7 +42,15 @@ from downhaul.tracing.sizes import (
 )
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
-from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, imag, real, scalar, select
+from downhaul.tracing.tensor import (
+    Tensor,
+    apply,
+    broadcast,
+    convert,
+    scalar,
+    select,
+    squared_magnitude,
+)
 
 # The combiner of each ufunc on numbers, and on bools.
 COMBINERS: dict[np.ufunc, tuple[str | None, str]] = {
@@ -254,10 +262,6 @@ def as_inexact(array: Array, dtype: Any = None) -> Tensor:
 def widened(x: Tensor) -> Tensor:
     """Halves as float32, in which a total or a count does not overflow."""
     return convert(x, FLOAT32) if is_half(x.dtype) else x
-
-
-def squared_magnitude(x: Tensor) -> Tensor:
-    return real(x) * real(x) + imag(x) * imag(x) if is_complex(x.dtype) else x * x
 
 
 @implements(np.mean, method="mean", folds=True)

@@ -19,7 +19,6 @@ from downhaul.tracing.sizes import (
     Shape,
     Size,
     broadcasts_to,
-    element_count,
     is_empty,
     is_inexact,
 )
@@ -43,8 +42,7 @@ def has_no_elements(shape: Shape) -> bool:
 
 
 def _flat(a: Any) -> Tensor:
-    x = to_array(a).read()
-    return primitives.reshape(x, (element_count(x.shape),))
+    return primitives.flat(to_array(a).read())
 
 
 def _take(x: Tensor, positions: Tensor, axis: int) -> Tensor:

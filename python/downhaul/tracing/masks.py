@@ -92,7 +92,7 @@ def _count(vector: Tensor) -> Tensor:
 
 def _true_labels(mask: Tensor, labels: Tensor, count: Size) -> Tensor:
     """The `count` labels at which a mask of their shape is true."""
-    ones = convert(primitives.reshape(mask, (element_count(mask.shape),)), INT64)
+    ones = convert(primitives.flat(mask), INT64)
     # The others are overwritten by the next true one, or go past the end.
     places = primitives.reshape(primitives.cumulative(ones, "add", 0) - ones, mask.shape)
     padded = primitives.scatter(full((count + 1,), 0, INT64), [places], labels)

@@ -10,7 +10,7 @@ from downhaul.tracing.builder import (
     string_attribute,
 )
 from downhaul.tracing.size_values import size_list
-from downhaul.tracing.sizes import INT64, DType, Shape, Size, is_complex, same_shape
+from downhaul.tracing.sizes import INT64, DType, Shape, Size, element_count, is_complex, same_shape
 from downhaul.tracing.symbolic import same
 from downhaul.tracing.tensor import COMPLEX_RULES, Tensor, emit
 from downhaul.tracing.trace import current_trace
@@ -40,6 +40,10 @@ def random_bits(shape: Shape) -> Tensor:
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     return x if same_shape(x.shape, shape) else views.reshape(shape).of_tensor(x)
+
+
+def flat(x: Tensor) -> Tensor:
+    return reshape(x, (element_count(x.shape),))
 
 
 def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:

@@ -236,6 +236,10 @@ def imag(z: Tensor) -> Tensor:
     return _part("dh.imag", z) if is_complex(z.dtype) else full(z.shape, 0, z.dtype)
 
 
+def squared_magnitude(z: Tensor) -> Tensor:
+    return real(z) * real(z) + imag(z) * imag(z) if is_complex(z.dtype) else z * z
+
+
 def conjugate(z: Tensor) -> Tensor:
     return from_parts(real(z), -imag(z)) if is_complex(z.dtype) else z
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from downhaul.tracing import nests
 from downhaul.tracing.capture.program import MAX_NESTING, too_deep
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.trace import is_tracing
@@ -128,15 +129,13 @@ def mapped(function: Callable[[Any], Any], nest: Any) -> Any:
 
 
 def _items(nest: Any) -> _Items | None:
-    # A captured container's stand-in gives the class of the real one.
     kind = nest.__class__
     if nest is None:
         return {}
-    if kind is dict or kind is OrderedDict:
+    if kind is OrderedDict:
         return dict(nest.items())
-    if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
-        return dict(enumerate(nest))
-    return _fields(nest) if hasattr(kind, "__dataclass_fields__") else None
+    items = nests.items_of(nest)
+    return _fields(nest) if items is None and hasattr(kind, "__dataclass_fields__") else items
 
 
 def _fields(record: Any) -> _Items | None:

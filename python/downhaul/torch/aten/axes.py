@@ -6,7 +6,7 @@ from downhaul.tracing import primitives, views
 from downhaul.tracing.decompositions import kept_shape
 from downhaul.tracing.layout import inverse
 from downhaul.tracing.primitives import iota, reshape, transpose
-from downhaul.tracing.sizes import Shape, Size, element_count, is_empty
+from downhaul.tracing.sizes import Shape, Size, is_empty
 from downhaul.tracing.tensor import Tensor, broadcast, full
 
 
@@ -27,10 +27,6 @@ def to_axes(dims: Size | Sequence[Size] | None, rank: int) -> list[int]:
 
 def with_axis(x: Tensor) -> Tensor:
     return x if x.shape else reshape(x, (1,))
-
-
-def flat(x: Tensor) -> Tensor:
-    return reshape(x, (element_count(x.shape),))
 
 
 def resized(shape: Shape, axis: int, size: Size) -> Shape:

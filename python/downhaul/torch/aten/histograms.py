@@ -2,12 +2,11 @@
 
 import math
 
-from downhaul.torch.aten.axes import flat
 from downhaul.torch.aten.creation import evenly_spaced
 from downhaul.torch.aten.sorting import bisect
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements
 from downhaul.tracing import derivatives, primitives
-from downhaul.tracing.primitives import narrow, reduce
+from downhaul.tracing.primitives import flat, narrow, reduce
 from downhaul.tracing.sizes import FLOAT64, INT64, Size
 from downhaul.tracing.tensor import Tensor, apply, compare, convert, full, select
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from downhaul.torch.aten.axes import flat, take, take_along, to_axis, with_axis
+from downhaul.torch.aten.axes import take, take_along, to_axis, with_axis
 from downhaul.torch.aten.requirements import require_kind
 from downhaul.torch.registry import Op, aten, delegate, implements
 from downhaul.tracing import masks, primitives
-from downhaul.tracing.primitives import reshape, transpose
+from downhaul.tracing.primitives import flat, reshape, transpose
 from downhaul.tracing.sizes import (
     BOOL,
     INT64,

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from downhaul.torch.aten.axes import flat, flipped, take, to_axis, unsqueezed
+from downhaul.torch.aten.axes import flipped, take, to_axis, unsqueezed
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, composite, delegate, implements
 from downhaul.tracing import windows
-from downhaul.tracing.primitives import concat, iota, narrow, reshape
+from downhaul.tracing.primitives import concat, flat, iota, narrow, reshape
 from downhaul.tracing.sizes import Shape, Size, is_one
 from downhaul.tracing.symbolic import same
 from downhaul.tracing.tensor import Tensor, apply, broadcast, convert

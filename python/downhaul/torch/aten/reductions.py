@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from downhaul.torch.aten.axes import flat, reduced, take_along, to_axes, to_axis, with_axis
+from downhaul.torch.aten.axes import reduced, take_along, to_axes, to_axis, with_axis
 from downhaul.torch.aten.requirements import require_kind
 from downhaul.torch.registry import Op, aten, implements
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.decompositions import arg_extreme, kept_shape
-from downhaul.tracing.primitives import reshape
+from downhaul.tracing.primitives import flat, reshape
 from downhaul.tracing.sizes import BOOL, INT64, DType, Size, element_count, is_inexact
 from downhaul.tracing.symbolic import is_surely_less
 from downhaul.tracing.tensor import (

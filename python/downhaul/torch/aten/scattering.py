@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from downhaul.torch.aten.arithmetic import scaled
-from downhaul.torch.aten.axes import coordinates, flat, moved, resized, take, to_axis, with_axis
+from downhaul.torch.aten.axes import coordinates, moved, resized, take, to_axis, with_axis
 from downhaul.torch.aten.indexing import Indices, check_fit, checked, is_mask, subscript
 from downhaul.torch.aten.requirements import require
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements, widened
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.layout import inverse
-from downhaul.tracing.primitives import reshape, transpose
+from downhaul.tracing.primitives import flat, reshape, transpose
 from downhaul.tracing.sizes import (
     BOOL,
     INT64,

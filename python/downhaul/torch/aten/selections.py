@@ -4,12 +4,21 @@ from typing import Any
 
 import torch
 
-from downhaul.torch.aten.axes import flat, moved, take, to_axis, unsqueezed
+from downhaul.torch.aten.axes import moved, take, to_axis, unsqueezed
 from downhaul.torch.aten.requirements import require, require_kind
 from downhaul.torch.aten.sorting import starts_of_runs
 from downhaul.torch.registry import Op, aten, composite, implements
 from downhaul.tracing import masks, primitives
-from downhaul.tracing.primitives import argsort, concat, cumulative, iota, narrow, reduce, reshape
+from downhaul.tracing.primitives import (
+    argsort,
+    concat,
+    cumulative,
+    flat,
+    iota,
+    narrow,
+    reduce,
+    reshape,
+)
 from downhaul.tracing.sizes import BOOL, FLOAT32, FLOAT64, INT64, Size, element_count, is_empty
 from downhaul.tracing.tensor import Tensor, apply, compare, convert, full, select
 

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 from downhaul.errors import ERRORS
-from downhaul.torch.aten.axes import flat, flipped, unsqueezed
+from downhaul.torch.aten.axes import flipped, unsqueezed
 from downhaul.torch.aten.choosing import triangle
 from downhaul.torch.registry import Op, aten, composite, implements
 from downhaul.tracing import derivatives, linalg, primitives, windows
 from downhaul.tracing.derivatives import Tensors
 from downhaul.tracing.linalg import adjoint, identity, transposed
-from downhaul.tracing.primitives import concat, dot, iota, narrow, reduce, reshape
+from downhaul.tracing.primitives import concat, dot, flat, iota, narrow, reduce, reshape
 from downhaul.tracing.sizes import INT64, Shape, Size, common_shape, element_count, same_shape
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import (

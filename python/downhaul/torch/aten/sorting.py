@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from downhaul.torch.aten.axes import (
-    flat,
     flipped,
     moved,
     reduced,
@@ -18,7 +17,7 @@ from downhaul.torch.aten.requirements import require_kind
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.decompositions import arg_extreme
-from downhaul.tracing.primitives import argsort, iota, narrow, reshape
+from downhaul.tracing.primitives import argsort, flat, iota, narrow, reshape
 from downhaul.tracing.sizes import BOOL, INT64, Size, element_count, is_empty, is_inexact, is_one
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, compare, convert, full, is_nan, select

@@ -11,11 +11,15 @@ from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements, wid
 from downhaul.tracing import derivatives
 from downhaul.tracing.primitives import iota, reshape
 from downhaul.tracing.sizes import FLOAT64, INT64, Size, is_complex
-from downhaul.tracing.tensor import Tensor, apply, compare, convert, imag, real, scalar, select
-
-
-def _squares(x: Tensor) -> Tensor:
-    return real(x) * real(x) + imag(x) * imag(x) if is_complex(x.dtype) else x * x
+from downhaul.tracing.tensor import (
+    Tensor,
+    apply,
+    compare,
+    convert,
+    scalar,
+    select,
+    squared_magnitude,
+)
 
 
 @implements(aten.var_mean.correction)
@@ -25,7 +29,7 @@ def var_mean(
     require_kind(op, x.dtype, "fc")
     x = convert(x, widened(x.dtype))
     mean = over("add", x, dims, True) / count_over(x, dims, x.dtype)
-    sums = over("add", _squares(x - mean), dims, keepdim)
+    sums = over("add", squared_magnitude(x - mean), dims, keepdim)
     lost = as_tensor(1 if correction is None else correction, sums.dtype)
     freedom = apply("max", count_over(x, dims, sums.dtype) - lost, 0)
     return sums / freedom, reshape(mean, sums.shape)
@@ -54,7 +58,7 @@ def _norm(op: Op, x: Tensor, order: Scalar, dims: Dims, keepdim: bool) -> Tensor
         raise op.refusal("with an order that is computed")
     x = x if is_complex(x.dtype) else op.cast(x)
     if p == 2:
-        return derivatives.length(over("add", op.cast(_squares(x)), dims, keepdim))
+        return derivatives.length(over("add", op.cast(squared_magnitude(x)), dims, keepdim))
     sizes = op.cast(abs(x))
     if abs(p) == math.inf:
         return over("max" if p > 0 else "min", sizes, dims, keepdim)
