@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.errors import UnsupportedError
 from downhaul.flow import values
 from downhaul.flow.patterns import UNUSED, Hole, Matcher, Node, filled

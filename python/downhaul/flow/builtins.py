@@ -1,12 +1,15 @@
 """The built-in functions and operators that test their operands, where those are traced."""
 
+import itertools
+import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from types import GeneratorType
 from typing import Any
 
 from downhaul._native import MISSING
+from downhaul.errors import UnsupportedError
 from downhaul.flow import branches, values
 from downhaul.flow.decisions import MAX_SHORT_TRIPS
 from downhaul.flow.states import Flag
@@ -14,11 +17,15 @@ from downhaul.numpy import exact_numbers, folding, loops
 from downhaul.numpy.array import TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.operands import number_type
 from downhaul.tracing import aliases
-from downhaul.tracing.capture.bodies import run_body
+from downhaul.tracing.capture.attributes import class_of
+from downhaul.tracing.capture.bodies import check_distinct, run_body
 from downhaul.tracing.capture.containers import Container
+from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.regions import Region
-from downhaul.tracing.tensor import Tensor
+from downhaul.tracing.storage import Array
+from downhaul.tracing.tensor import Tensor, select
+from downhaul.tracing.trace import current_trace
 
 _FLAG = Flag(0)
 
@@ -37,6 +44,34 @@ def identity(left: Any, right: Any) -> Any:
         holds = aliases.are_same(left._array, right._array)
         return None if holds is None else _as_bool(holds)
     return None
+
+
+def note_type_asked(value: Any) -> None:
+    if type(value) is TracedNumber:
+        current_trace().root.memo["type asked", value._tensor] = True
+
+
+def check_identity(value: Any, others: Iterable[Any]) -> None:
+    """Refuses the `id` of a value that may or may not be another whose `id` has been taken."""
+    scope, array = current_scope(), _usable_array(value)
+    if not (scope.frozen or (array and (array.storage.older or array.storage.newer))):
+        return
+    for other in others:
+        if other is value or class_of(other) is not class_of(value):
+            continue
+        check_distinct(scope, value, other)
+        if array and (second := _usable_array(other)) and aliases.are_same(array, second):
+            raise UnsupportedError(
+                f"cannot take the `id` of this array: its identity {aliases.RUN_DECIDES}; "
+                "compare arrays with `is`"
+            )
+
+
+def _usable_array(value: Any) -> Array | None:
+    own = values.foreign()
+    array = own.array_of(value) if own and own.is_traced(value) else None
+    array = value._array if type(value) is TracedArray else array
+    return array if array and current_trace().builder.is_within(array.storage.builder) else None
 
 
 def contains(item: Any, container: Any) -> Any:
@@ -73,6 +108,51 @@ def _better(function: Any, best: Any, item: Any) -> Any:
     chosen = branches.join(values.truth(wins), sides)[name]
     exact_numbers.note_extreme(function, chosen, item, best)
     return chosen
+
+
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    """`sum`, which compensates the rounding of Python's own floats, and of no stand-in."""
+    items, numbers = iter(iterable), [start]
+    if not _is_real(start):
+        return sum(items, start)
+    for item in items:
+        if not _is_real(item):
+            return sum(itertools.chain([item], items), _sum_of_numbers(numbers))
+        numbers.append(item)
+    return _sum_of_numbers(numbers)
+
+
+def _is_real(value: Any) -> bool:
+    own = values.foreign()
+    is_array = type(value) is TracedArray or (own and own.is_traced(value))
+    return not is_array and number_type(values.inward(value)) in (bool, int, float)
+
+
+def _sum_of_numbers(numbers: list[Any]) -> Any:
+    leaves = [values.inward(each) for each in numbers]
+    is_literal = all(type(each) in (bool, int, float) for each in leaves)
+    if len(leaves) < 3 or is_literal or float not in map(number_type, leaves):
+        return sum(numbers[1:], numbers[0])
+    return values.outward(folding.call(_plain_sum, _compensated_sum, leaves, {}))
+
+
+def _plain_sum(start: Any, *numbers: Any) -> Any:
+    return sum(numbers, start)
+
+
+def _compensated_sum(*numbers: Any) -> Any:
+    """From the first float on, it keeps what each addition of a float has lost."""
+    count = [*map(number_type, numbers)].index(float) + 1
+    result, lost = _plain_sum(*numbers[:count]), 0.0
+    for number in numbers[count:]:
+        before, result = result, result + as_number(number)
+        if number_type(number) is float:
+            added = result - before
+            lost -= (before - (result - added)) + (number - added)
+    if type(lost) is not TracedNumber:
+        return result - lost if lost - lost == 0 else result
+    finite = TracedNumber(select(abs(lost._tensor) < math.inf, lost._tensor, 0.0))
+    return result - finite
 
 
 def quantified(function: Any, iterable: Any) -> Any:

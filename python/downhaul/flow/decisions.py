@@ -13,6 +13,7 @@ from downhaul.numpy.array import TracedNumber
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.exact_numbers import magnitude
 from downhaul.runtime.process import log
+from downhaul.tracing.aliases import RUN_DECIDES
 from downhaul.tracing.builder import ESCAPED, MAX_OPS, is_too_many_ops
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.trace import current_trace
@@ -76,7 +77,8 @@ class History:
 
     def revise(self, problem: Exception | str) -> bool:
         """Chooses more loops to unroll. False if no such choice could help."""
-        suspects = {**self.suspects, **self.kept} if ESCAPED in str(problem) else self.suspects
+        blames_any = ESCAPED in str(problem) or RUN_DECIDES in str(problem)
+        suspects = {**self.suspects, **self.kept} if blames_any else self.suspects
         least = min(suspects.values(), default=MAX_OPS + 1)
         if least > MAX_OPS or isinstance(problem, ShapeError) or is_too_many_ops(problem):
             return False

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mlir import ir
-
+from downhaul._mlir import ir
 from downhaul.flow import values
 from downhaul.numpy import carries, exact_numbers, folding
-from downhaul.numpy.array import TracedArray
+from downhaul.numpy.array import TracedArray, TracedScalar
 from downhaul.numpy.operands import number_type
 from downhaul.tracing import layout
 from downhaul.tracing.builder import Builder
@@ -27,6 +26,12 @@ _UNFUSED = re.compile(
 )
 
 
+# These do alike whether they are given a Python number or a NumPy scalar.
+_PASSING = ("dh.convert", "dh.compare", "dh.select", "dh.constant", "dh.yield")
+
+type Uses = set[tuple[str, ...]]
+
+
 class Carried(NamedTuple):
     """A value before the loop, and at the start and the end of a trip."""
 
@@ -39,7 +44,7 @@ class Carried(NamedTuple):
 def about(body: Builder, carried: Sequence[Carried], trips: int, is_guarded: bool) -> Iterator[str]:
     """Those that no single operation has raised. `is_guarded` says that a `try` is round it."""
     for each in carried:
-        if exact_numbers.grows_fast(each.passed, each.given):
+        if exact_numbers.may_overflow(each.passed, each.initial, each.given, trips):
             yield f"{each.name} may pass 64 bits"
     if values.foreign() and _may_overflow(body, carried, trips):
         yield "an int in it may pass 64 bits"
@@ -70,6 +75,28 @@ def differs_at_first(body: Builder, carried: Carried) -> bool:
     types = {str(x.type) for op in _ops(body.block) for x in (*op.operands, *op.results)}
     elements = set(_ELEMENT.findall(" ".join(types))) - {"i1"}
     return sum(("i" in each) == (passed.dtype.kind in "iu") for each in elements) > 1
+
+
+def uses(leaf: TracedScalar) -> Uses:
+    """The kinds of ops that a carried value gets to, apart from those that only pass it on."""
+    found = {("type",)} if ("type asked", leaf._tensor) in current_trace().root.memo else set()
+    pending, seen = [leaf._tensor.handle], set()
+    while pending:
+        for op in {use.owner.operation for use in pending.pop().uses} - seen:
+            seen.add(op)
+            if len(op.regions):
+                found |= {_kind(x) for region in op.regions for x in _ops(region.blocks[0])}
+                continue
+            found.add(_kind(op))
+            pending += op.results
+    return found - {()}
+
+
+def _kind(op: ir.Operation) -> tuple[str, ...]:
+    if op.name in _PASSING:
+        return ()
+    forms = [str(op.attributes["forms"])] if "forms" in op.attributes else []
+    return op.name, *(str(each.type) for each in op.results), *forms
 
 
 def _has_gaps(value: Any) -> bool:

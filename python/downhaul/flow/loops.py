@@ -14,7 +14,7 @@ from downhaul.flow.decisions import MAX_PYTHON_OPS, MAX_SHORT_OPS, Declined
 from downhaul.flow.patterns import UNUSED, Hole, Matcher, Node, filled
 from downhaul.flow.states import Flag, Slot, State, name_of, variables_in
 from downhaul.numpy import carries, exact_numbers, folding
-from downhaul.numpy.array import TracedArray, TracedNumber
+from downhaul.numpy.array import TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.loops import Loop
 from downhaul.numpy.operands import number_type, to_tensor
@@ -72,6 +72,8 @@ class KeptLoop:
         self._initial: list[Any] = []
         self._given: list[Any] = []
         self._item: Any = None
+        # By its name, what was done with each Python number before it became a NumPy scalar.
+        self._uses_as_number: dict[str, doubts.Uses] = {}
 
     def build(self, reaches: list[Any], may_peel: bool, may_decline: bool) -> State:
         """`reaches` are the objects that the body can get at."""
@@ -254,8 +256,9 @@ class KeptLoop:
             for hole, *leaves in zip(self._holes, self._initial, passed, self._given, strict=True)
             if not hole.is_flag and leaves[1] is not leaves[2]
         ]
-        for each in carried if self._surely_runs else ():
-            if not doubts.differs_at_first(self._body, each):
+        for each in carried:
+            is_shown = self._surely_runs and doubts.differs_at_first(self._body, each)
+            if not (self._is_used_otherwise(each) or is_shown):
                 continue
             if may_peel:
                 raise Declined(f"{each.name} is of another type or layout at first", is_final=False)
@@ -276,6 +279,14 @@ class KeptLoop:
         is_small = is_constant and self.trip_count * self.size <= MAX_SHORT_OPS
         if is_small and doubts.trips_would_fuse(self._body):
             raise Declined("its trips fuse")
+
+    def _is_used_otherwise(self, carried: doubts.Carried) -> bool:
+        """Whether the body does other things now that a Python number has become a NumPy scalar."""
+        name, _, passed, given = carried
+        if type(passed) is TracedNumber and type(given) is TracedScalar:
+            self._uses_as_number[name] = doubts.uses(passed)
+        is_retyped = type(passed) is TracedScalar and name in self._uses_as_number
+        return is_retyped and self._uses_as_number[name] != doubts.uses(passed)
 
     def _after(self, results: list[Any]) -> State:
         for hole, *leaves in zip(self._holes, self._initial, self._given, results, strict=True):

@@ -21,6 +21,7 @@ from downhaul.tracing.builder import MAX_OPS, too_many_ops
 from downhaul.tracing.capture.hooks import Candidate
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.python_numbers import MOST_TRIPS
 from downhaul.tracing.sizes import BOOL, INT64
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply
@@ -101,7 +102,7 @@ class Count(Range):
     """`itertools.count`. No run lives to see its end."""
 
     def __init__(self, start: int) -> None:
-        super().__init__(start, start + 2**48, 1)
+        super().__init__(start, start + MOST_TRIPS, 1)
 
     def traced_item(self, number: Tensor) -> Any:
         index = number + self._start

@@ -21,6 +21,9 @@ class Flow:
     contains = staticmethod(builtins.contains)
     extreme = staticmethod(builtins.extreme)
     quantified = staticmethod(builtins.quantified)
+    note_type_asked = staticmethod(builtins.note_type_asked)
+    total = staticmethod(builtins.total)
+    check_identity = staticmethod(builtins.check_identity)
 
     def __init__(self, history: History) -> None:
         self.decisions = Decisions(history)

@@ -7,7 +7,7 @@ from downhaul.numpy import carries
 from downhaul.numpy.array import Traced, TracedArray
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.operands import to_array, to_tensor
-from downhaul.tracing import aliases, nests, regions
+from downhaul.tracing import aliases, nests, regions, unknown_layouts
 from downhaul.tracing.capture.bodies import run_body
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.regions import Region
@@ -56,11 +56,13 @@ def merge(
 ) -> list[Any]:
     """Ends the branches. Besides its values, each tells which outer arrays they are."""
     arrays = [index for index, each in enumerate(types) if each.kind is TracedArray]
-    yields, origins = [], []
+    yields, origins, lost = [], [], []
     for branch, leaves in zip(branches, given, strict=True):
         with branch.entered():
             yields.append([to_tensor(x, t.dtype) for x, t in zip(leaves, types, strict=True)])
-            origins.append(aliases.Origins(branch.builder, [to_array(leaves[i]) for i in arrays]))
+            ends = {index: to_array(leaves[index]) for index in arrays}
+            origins.append(aliases.Origins(branch.builder, [*ends.values()]))
+            lost.append([unknown_layouts.lost_by(x, types[i].order) for i, x in ends.items()])
 
     candidates: list[tuple[int, Array]] = []
     for position in range(len(arrays)):
@@ -86,5 +88,7 @@ def merge(
         aliases.link(results[arrays[position]]._array, array, holds)
     for position, index in enumerate(arrays):
         is_unknown = any(found.is_unknown[position] for found in origins)
-        results[index]._array.storage.has_unknown_aliases = is_unknown
+        storage = results[index]._array.storage
+        storage.has_unknown_aliases = is_unknown
+        storage.unknown_layout = max(each[position] for each in lost)
     return results

@@ -36,7 +36,7 @@ from downhaul.numpy.operands import (
 )
 from downhaul.numpy.ordering import copy_order, is_kept, named_order
 from downhaul.numpy.registry import implements
-from downhaul.tracing import layout, primitives
+from downhaul.tracing import layout, primitives, unknown_layouts
 from downhaul.tracing.layout import Order
 from downhaul.tracing.sizes import (
     INT64,
@@ -250,7 +250,8 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> TracedArray:
 
 def copied(source: Array, order: Any = "K", dtype: DType | None = None) -> Array:
     contents = source.read() if dtype is None else convert(source.read(), dtype)
-    return Array.holding(contents, copy_order(source, order))
+    made = Array.holding(contents, copy_order(source, order))
+    return unknown_layouts.inherit(made, [source], order)
 
 
 def _has_order(array: Array, order: Any) -> bool:
@@ -278,6 +279,9 @@ def array(
         raise ValueError("unable to avoid a copy while creating an array as requested")
     if copy or not fits:
         result = TracedArray(copied(source, "K" if order in ("A", "a") else order, kind))
+    is_converted = copy or (kind is not None and kind != source.dtype)
+    if source.storage.unknown_layout and not is_converted and order in ("C", "c", "F", "f"):
+        result = TracedArray(unknown_layouts.view_or_copy(result._array, source))
     missing = to_int(ndmin) - source.ndim
     return (
         TracedArray(result._array.reshape((1,) * missing + source.shape)) if missing > 0 else result

@@ -6,32 +6,27 @@ bits the trace has a doubt, which unrolls the loop if it is short enough.
 """
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from downhaul.numpy import folding
 from downhaul.numpy.array import TracedNumber
-from downhaul.numpy.operands import number_type, to_tensor
-from downhaul.tracing import primitives
+from downhaul.numpy.operands import number_type
+from downhaul.tracing import python_numbers
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.scope import current_scope
-from downhaul.tracing.sizes import FLOAT64, INT64
+from downhaul.tracing.python_numbers import LIMIT, IntOperation
+from downhaul.tracing.sizes import INT64
 from downhaul.tracing.symbolic import SymbolicSize, depends_on_data
-from downhaul.tracing.tensor import Bounds, Tensor, apply, convert, select
+from downhaul.tracing.tensor import Bounds, Tensor
 from downhaul.tracing.trace import current_trace
 
-_LIMIT = 2**63
 # A run-time int is guarded to be less than this, if it is, so that products of two are safe.
 _ORDINARY = 2**31
 # The magnitude of a carried int, before its growth is known.
 _CARRIED = 2**30
 # Adding this much on each trip would take centuries to pass 64 bits.
 _SMALL_STEP = 16
-_GROWING = ("add", "sub", "mul", "neg", "abs", "pow", "lshift")
-_OVERFLOW = "a Python int that a compiled loop computes does not fit 64 bits"
 
 
 def magnitude(value: Any) -> int | None:
@@ -43,7 +38,7 @@ def magnitude(value: Any) -> int | None:
 
 
 def _note(value: TracedNumber, size: int) -> None:
-    current_trace().root.memo["magnitude", value._tensor] = min(size, _LIMIT)
+    current_trace().root.memo["magnitude", value._tensor] = min(size, LIMIT)
 
 
 def _guess(value: Any) -> int:
@@ -98,11 +93,16 @@ def endless_index(index: Tensor, start: int, stop: int) -> TracedNumber:
 def note_carried(leaf: Any, initial: Any) -> None:
     if type(leaf) is TracedNumber and _is_exact(initial):
         _note(leaf, max(_guess(initial), _CARRIED) if number_type(leaf) is int else 0)
+        current_trace().root.memo["gains", leaf._tensor] = {leaf._tensor: 1.0}
 
 
-def grows_fast(leaf: Any, given: Any) -> bool:
-    before = magnitude(leaf)
-    return bool(before) and 3 * _guess(given) >= 4 * (before or 0)
+def may_overflow(leaf: Any, initial: Any, given: Any, trips: int) -> bool:
+    """Whether a carried int grows fast, or by a ratio for long enough."""
+    if not (before := magnitude(leaf)):
+        return False
+    gain = max(abs(_gains(given).get(leaf._tensor, 1)), 1)
+    bits = _guess(initial).bit_length() + trips * math.log2(gain)
+    return 3 * _guess(given) >= 4 * before or (gain > 1 and 2 ** min(bits, 64) >= LIMIT // 2)
 
 
 def note_result(result: Any, initial: Any, given: Any, trips: int) -> None:
@@ -141,34 +141,51 @@ def _is_exact(value: Any) -> bool:
     )
 
 
-def note_operation(name: str, operands: Sequence[Any], result: Any) -> None:
-    """Follows an operator on Python's numbers, and checks that its result is Python's."""
-    if type(result) is not TracedNumber or all(magnitude(each) is None for each in operands):
-        return
-    if number_type(result) is not int:
-        _note(result, 0)
-        if name == "pow" and _may_be_complex(*operands):
+def note_operation(
+    name: str, operands: Sequence[Any], result: TracedNumber, on_ints: IntOperation | None
+) -> None:
+    """Follows an operator on Python's numbers, and checks that an int is Python's."""
+    is_exact = any(magnitude(each) is not None for each in operands)
+    if on_ints is None or number_type(result) is not int:
+        if is_exact:
+            _note(result, 0)
+        if is_exact and name == "pow" and _may_be_complex(*operands):
             current_scope().doubts.append("a power in it may be complex")
         return
+    if not is_exact:
+        return on_ints.finish(result._tensor)
     size = _estimate(name, type(operands[-1]) is int, *map(_guess, operands))
     _note(result, size)
+    _note_gains(name, operands, result)
     bounds = _propagated(name, operands)
-    limits = _limits(bounds)
-    if limits and limits[0] >= -_LIMIT and limits[1] < _LIMIT:
-        if all(result._tensor is not getattr(each, "_tensor", None) for each in operands):
-            result._tensor.bounds = bounds
-        return
-    doubts = current_scope().doubts
-    if size >= _LIMIT:
+    is_safe, doubts = python_numbers.fit(_limits(bounds)), current_scope().doubts
+    if is_safe and all(result._tensor is not getattr(each, "_tensor", None) for each in operands):
+        result._tensor.bounds = bounds
+    if not is_safe and size >= LIMIT:
         doubts.append("an int in it may pass 64 bits")
     if name == "pow" and not ((exponent := _limits(_bounds(operands[1]))) and exponent[0] >= 0):
         doubts.append("a power of ints in it may be a float")
     is_step = name in ("add", "sub") and any(
         type(each) is int and abs(each) <= _SMALL_STEP for each in operands
     )
-    if name in _GROWING and not (is_step and size < _LIMIT // 2):
-        tensors = [to_tensor(each, INT64) for each in operands]
-        primitives.check(_fits(name, result._tensor, *tensors), OverflowError, _OVERFLOW)
+    on_ints.finish(result._tensor, is_safe or (is_step and size < LIMIT // 2))
+
+
+def _gains(value: Any) -> dict[Tensor, float]:
+    """How many times each carried int it is, as far as it is linear in them."""
+    memo = current_trace().root.memo
+    return memo.get(("gains", value._tensor), {}) if type(value) is TracedNumber else {}
+
+
+def _note_gains(name: str, operands: Sequence[Any], result: TracedNumber) -> None:
+    x, y = operands[::-1] if name == "mul" and type(operands[0]) is int else [*operands, 0][:2]
+    factors = {"add": (1.0, 1.0), "sub": (1.0, -1.0)}
+    if type(y) is int and 0 < y < LIMIT:
+        factors |= {"mul": (y, 0), "floordiv": (1 / y, 0), "rshift": (0.5**y, 0)}
+    if name in factors:
+        (a, b), first, second = factors[name], _gains(x), _gains(y)
+        gains = {each: a * first.get(each, 0) + b * second.get(each, 0) for each in first | second}
+        current_trace().root.memo["gains", result._tensor] = gains
 
 
 def _may_be_complex(base: Any, exponent: Any) -> bool:
@@ -203,37 +220,4 @@ def _propagated(name: str, operands: Sequence[Any]) -> Bounds | None:
         return (x[0] + y[0], x[1] + y[1]) if name == "add" else (x[0] - y[1], x[1] - y[0])
     if name == "mod" and y and (divisor := _limits(y)) and divisor[0] > 0:
         return 0, y[1] - 1
-    a, b = _limits(x), _limits(y)
-    if name == "and" and b and b[0] >= 0:
-        return 0, b[1]
-    if a is None or b is None:
-        return None
-    if name == "neg":
-        return -a[1], -a[0]
-    if name == "abs":
-        return 0, max(-a[0], a[1])
-    if name == "mod":
-        return -max(-b[0], b[1]), max(-b[0], b[1])
-    is_small = b[0] >= 0 and b[1] < 64
-    is_monotone = {"mul": True, "floordiv": b[0] > 0, "lshift": is_small, "rshift": is_small}
-    if is_monotone.get(name) or (name == "pow" and is_small and a[0] >= 0):
-        corners = [getattr(operator, name)(p, q) for p in a for q in b]
-        return min(*corners, *[0] * (name == "pow")), max(*corners, *[1] * (name == "pow"))
-    return None
-
-
-def _fits(name: str, result: Tensor, *operands: Tensor) -> Tensor:
-    x, y = operands[0], operands[-1]
-    if name in ("neg", "abs"):
-        return x > np.iinfo(INT64).min
-    if name == "add":
-        return (x ^ result) & (y ^ result) >= 0
-    if name == "sub":
-        return (x ^ y) & (x ^ result) >= 0
-    # What has wrapped is far from the result in floating point.
-    a, b = convert(x, FLOAT64), convert(y, FLOAT64)
-    if name == "lshift":
-        primitives.check(y >= 0, ValueError, "negative shift count")
-        b = apply("exp2", select(y < 64, b, 64.0))
-    estimate = apply("pow", a, b) if name == "pow" else a * b
-    return abs(estimate - convert(result, FLOAT64)) < 2.0**62
+    return python_numbers.limits_of(name, _limits(x), _limits(y))

@@ -14,12 +14,13 @@ from downhaul.numpy.array import Traced, TracedArray, TracedNumber
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.index_forms import note_range
 from downhaul.numpy.operands import number_type, to_array, to_size, to_tensor
-from downhaul.tracing import aliases, nests, primitives, regions, size_values
+from downhaul.tracing import aliases, nests, primitives, regions, size_values, unknown_layouts
 from downhaul.tracing.builder import Value
 from downhaul.tracing.capture.bodies import run_body
 from downhaul.tracing.capture.scope import current_scope
-from downhaul.tracing.layout import Order
+from downhaul.tracing.layout import Order, Unknown
 from downhaul.tracing.loans import Loans, can_lend, give_back
+from downhaul.tracing.python_numbers import MOST_TRIPS
 from downhaul.tracing.regions import Region
 from downhaul.tracing.sizes import BOOL, INT64, is_integer
 from downhaul.tracing.storage import Array
@@ -43,16 +44,29 @@ class _Carry:
     # Likewise the earlier carries that it may be, by their indices.
     twins: list[int] = field(default_factory=list)
     has_unknown_aliases: bool = False
+    unknown_layout: Unknown = Unknown.NOTHING
     is_retyped: bool = False
     # What the latest trace of the body showed.
     final_order: Order = ()
+    final_unknown_layout: Unknown = Unknown.NOTHING
     ends_as_outer: bool = False
+
+    def __post_init__(self) -> None:
+        if type(self.initial) is TracedArray:
+            self.unknown_layout = unknown_layouts.lost_by(self.initial._array, self.type.order)
 
     def entering(self) -> list[Tensor]:
         is_array = type(self.initial) is TracedArray
         flags = [is_array and self.initial._array.is_same_view(each) for each in self.candidates]
         flags += [False] * len(self.twins)
         return [to_tensor(self.initial, self.type.dtype), *(scalar(flag, BOOL) for flag in flags)]
+
+    def revise_layout(self, end: Array) -> bool:
+        """Whether less is known of it than was thought, given what a trip ends with."""
+        before = self.unknown_layout
+        self.unknown_layout = max(before, unknown_layouts.lost_by(end, self.type.order))
+        self.final_unknown_layout = unknown_layouts.lost_by(end, self.final_order)
+        return self.unknown_layout > before
 
     def add_leaf(
         self, tensors: list[Tensor], kind: LeafType, made: dict[int, Any]
@@ -67,6 +81,7 @@ class _Carry:
             aliases.link(leaf._array, made[twin]._array, tensors.pop(0))
         if kind.kind is TracedArray:
             leaf._array.storage.has_unknown_aliases = self.has_unknown_aliases
+            leaf._array.storage.unknown_layout = self.unknown_layout
         return outer if kind.kind is TracedArray else []
 
 
@@ -157,6 +172,8 @@ class Loop:
         made: dict[int, Any] = {}
         for carry in self._carries:
             found = carry.add_leaf(tensors, carry.type._replace(order=carry.final_order), made)
+            if carry.type.kind is TracedArray and surely_runs:
+                made[carry.index]._array.storage.unknown_layout = carry.final_unknown_layout
             for outer, holds in found if carry.ends_as_outer or not surely_runs else ():
                 if any(map(outer.is_same_view, self._lent or ())):
                     give_back(outer, made[carry.index]._array, holds)
@@ -217,6 +234,7 @@ class Loop:
             is_revised |= not twins.keys() <= {*carry.twins}
             carry.twins = sorted({*carry.twins, *twins})
             carry.has_unknown_aliases |= origins.is_unknown[position]
+            is_revised |= carry.revise_layout(ends[position])
             carry.ends_as_outer = bool(outer)
             flags[carry.index] = [origins.condition(position, each) for each in carry.candidates]
             flags[carry.index] += [twins.get(each) or scalar(False, BOOL) for each in carry.twins]
@@ -276,7 +294,8 @@ def _count(
 
     def step(carry: Any) -> tuple[Any, list[Tensor]]:
         index = end - 1 - regions.trip() if reverse else first + regions.trip()
-        index.bounds = (lower, upper - 1) if are_sizes else None
+        if are_sizes or (type(lower) is int and not reverse):
+            index.bounds = lower, (upper - 1 if are_sizes else lower + MOST_TRIPS)
         note_range(index, lower, upper, 1)
         return body(TracedNumber(index), carry), []
 

@@ -1,6 +1,5 @@
 """Python's operators and number conversions on traced arrays and scalars."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,9 +12,9 @@ from downhaul.numpy.exact_numbers import note_operation
 from downhaul.numpy.index_forms import note_arithmetic
 from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
 from downhaul.numpy.registry import implements
-from downhaul.tracing import primitives
-from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, is_complex, is_float
-from downhaul.tracing.tensor import apply, compare, convert, imag, is_nan, real, select
+from downhaul.tracing import primitives, python_numbers
+from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
+from downhaul.tracing.tensor import apply, compare, convert, imag, real, select
 
 _ARITHMETIC = {
     "add": np.add,
@@ -56,13 +55,9 @@ def to_number(value: Any, python_type: type | None = None) -> Any:
         x = array.read()
         if is_complex(x.dtype) and kind in (int, float) and not isinstance(value, np.generic):
             raise TypeError(f"cannot convert a complex number to {kind.__name__}")
-        x = real(x) if kind is int else x
-        if kind is int and x.dtype == np.uint64:
-            primitives.check(x < 2**63, OverflowError, "uint64 is too large for an int64")
-        if kind is int and is_float(x.dtype):
-            primitives.check(~is_nan(x), ValueError, "cannot convert float NaN to integer")
-            primitives.check(abs(x) < 2.0**63, OverflowError, "float is too large for an int64")
-        return TracedNumber(convert(x, to_dtype(kind)))
+        return TracedNumber(
+            python_numbers.to_int(real(x)) if kind is int else convert(x, to_dtype(kind))
+        )
 
     kind = python_type or PYTHON_TYPES[value.dtype.kind]
     return folding.call(kind, traced, (value,), {})
@@ -122,10 +117,14 @@ def _python_arithmetic(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
         primitives.check(is_nonzero, ZeroDivisionError, "division by zero")
     if name not in ("and", "or", "xor"):
         operands = tuple(to_number(x, int) if number_type(x) is bool else x for x in operands)
-    result = to_number(
-        registry.function(ufunc)(*(_python_power(*operands) if name == "pow" else operands))
-    )
-    note_operation(name, operands, result)
+    on_ints = None
+    if name not in _COMPARISONS and name != "truediv" and {*map(number_type, operands)} == {int}:
+        on_ints = python_numbers.IntOperation(name, [to_tensor(x, INT64) for x in operands])
+    taken = _python_power(*operands) if name == "pow" else operands
+    result = to_number(registry.function(ufunc)(*taken))
+    if name == "pow" and number_type(result) is not int:
+        python_numbers.check_range(result._tensor, *(to_tensor(x, result.dtype) for x in taken))
+    note_operation(name, operands, result, on_ints)
     return result
 
 
@@ -137,11 +136,7 @@ def _python_power(base: Any, exponent: Any) -> tuple[Any, Any]:
         is_defined = compare("ne", z, 0) | (real(w) >= 0) & compare("eq", imag(w), 0)
         primitives.check(is_defined, ZeroDivisionError, "zero to a negative or complex power")
         return base, exponent
-    x, y = to_tensor(base, FLOAT64), to_tensor(exponent, FLOAT64)
-    message = "0.0 cannot be raised to a negative power"
-    primitives.check(~(compare("eq", x, 0) & (y < 0)), ZeroDivisionError, message)
-    is_real = ~((x < 0) & (x > -math.inf) & (apply("floor", y) < y))
-    primitives.check(is_real, ValueError, "this power is a complex number, which is not supported")
+    python_numbers.check_power(to_tensor(base, FLOAT64), to_tensor(exponent, FLOAT64))
     return (to_number(base, float) if type(exponent) is int else base), exponent
 
 

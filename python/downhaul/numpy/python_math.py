@@ -11,7 +11,7 @@ from downhaul.numpy import registry
 from downhaul.numpy.array import TracedNumber
 from downhaul.numpy.operands import to_array, to_tensor
 from downhaul.numpy.operators import to_number
-from downhaul.tracing import primitives
+from downhaul.tracing import python_numbers
 from downhaul.tracing.sizes import COMPLEX128, FLOAT64, is_complex, is_float
 from downhaul.tracing.tensor import apply, from_parts, imag, real
 
@@ -46,7 +46,6 @@ _REAL = {
     math.degrees: np.degrees,
     math.radians: np.radians,
 }
-_OVERFLOWING = (math.exp, math.exp2, math.expm1, math.pow, math.sinh, math.cosh)
 _NEVER_FAILING = (math.hypot, math.degrees, math.radians, math.fabs, math.atan2, math.copysign)
 _ROUNDING = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc}
 _NO_PART = np.False_
@@ -70,21 +69,9 @@ def _real(function: Any, ufunc: np.ufunc, *operands: Any) -> Any:
         raise TypeError(f"math.{function.__name__} takes {ufunc.nin} traced arguments")
     operands = tuple(to_number(operand, float) for operand in operands)
     result = _apply(ufunc, *operands)
-    if function in _NEVER_FAILING:
-        return to_number(result)
-
-    # Python raises where a NaN, or an infinity, comes of operands that are neither.
-    is_defined, is_in_range = ~_apply(np.isnan, result), ~_apply(np.isinf, result)
-    for operand in operands:
-        is_defined |= _apply(np.isnan, operand)
-        is_in_range |= ~_apply(np.isfinite, operand)
-    if function is math.pow:
-        is_defined &= is_in_range | _apply(np.not_equal, operands[0], 0)
-    if function in _OVERFLOWING:
-        primitives.check(to_array(is_defined).read(), ValueError, "math domain error")
-        primitives.check(to_array(is_in_range).read(), OverflowError, "math range error")
-    else:
-        primitives.check(to_array(is_defined & is_in_range).read(), ValueError, "math domain error")
+    if function not in _NEVER_FAILING:
+        tensors = (to_tensor(each, FLOAT64) for each in (result, *operands))
+        python_numbers.check_math(function.__name__, *tensors)
     return to_number(result)
 
 

@@ -23,7 +23,7 @@ from downhaul.numpy.operands import (
 from downhaul.numpy.ordering import elementwise_order, is_kept, named_order
 from downhaul.numpy.registry import implements
 from downhaul.numpy.subscripts import span
-from downhaul.tracing import layout, primitives
+from downhaul.tracing import layout, primitives, unknown_layouts
 from downhaul.tracing.sizes import (
     Shape,
     Size,
@@ -52,12 +52,15 @@ def _resolved(array: Array, shape: Shape) -> Shape:
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Traced:
     array = to_array(a)
     sizes = _resolved(array, to_shape(shape))
+    unknown_layouts.check_order(array, order)
     is_reversed = named_order(order, 2, [array])[0] == 1
     source = array.transpose(range(array.ndim)[::-1]) if is_reversed else array
     source = Array.holding(source.read()) if copy else source
     result = source.reshape(sizes[::-1] if is_reversed else sizes)
     if copy is not None and not copy and result.storage is not array.storage:
         raise ValueError("reshape: unable to avoid a copy")
+    if source.storage.unknown_layout and not unknown_layouts.is_always_a_view(source, result.shape):
+        result = unknown_layouts.view_or_copy(result, source)
     return same_kind(a, result.transpose(range(result.ndim)[::-1]) if is_reversed else result)
 
 
@@ -69,6 +72,7 @@ def reshape_method(a: Any, *shape: Any, order: Any = "C", copy: Any = None) -> T
 
 
 def _in_reading_order(array: Array, order: Any) -> Array:
+    unknown_layouts.check_order(array, order)
     if order is not None and is_kept(order):
         return array.transpose(elementwise_order([array], array.ndim))
     return array.transpose(named_order(order, array.ndim, [array]))
@@ -76,10 +80,11 @@ def _in_reading_order(array: Array, order: Any) -> Array:
 
 @implements(np.ravel, method="ravel")
 def ravel(a: Any, order: Any = "C") -> TracedArray:
-    array = _in_reading_order(to_array(a), order)
+    array = source = _in_reading_order(to_array(a), order)
     if not layout.is_dense(array.shape, array.strides):
         array = Array.holding(array.read())
-    return TracedArray(array.reshape((element_count(array.shape),)))
+    flat = array.reshape((element_count(array.shape),))
+    return TracedArray(unknown_layouts.view_or_copy(flat, source))
 
 
 @implements(method="flatten")

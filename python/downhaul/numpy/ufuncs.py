@@ -22,7 +22,7 @@ from downhaul.numpy.operands import (
     to_tensor,
 )
 from downhaul.numpy.ordering import elementwise_order
-from downhaul.tracing import derivatives
+from downhaul.tracing import derivatives, unknown_layouts
 from downhaul.tracing.sizes import BOOL, DType, broadcasts_to
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, broadcast, convert, select
@@ -133,7 +133,8 @@ def elementwise(
     ):
         if out is None:
             layout = elementwise_order(involved, len(shape), order)
-            results.append(array_or_scalar(Array.holding(broadcast(tensor, shape), layout)))
+            made = Array.holding(broadcast(tensor, shape), layout)
+            results.append(array_or_scalar(unknown_layouts.inherit(made, involved, order)))
             continue
         destination = out._array
         if not broadcasts_to(shape, destination.shape):

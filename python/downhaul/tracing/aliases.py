@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from downhaul.tracing.storage import Array, Storage
 
 
+# Ends the message of an error that unrolling any kept loop may cure.
+RUN_DECIDES = "is decided by a compiled loop or a branch on a traced value"
+
+
 class Link(NamedTuple):
     """All of `newer` is `older` if `condition` holds. Of one array's links, at most one does."""
 

@@ -4,6 +4,7 @@ With symbolic sizes, a layout is that of large sizes. Small ones allow more view
 that decide between a view and a copy guard before they say no.
 """
 
+import enum
 import operator
 from collections.abc import Callable, Sequence
 
@@ -22,6 +23,14 @@ type Strides = tuple[Size, ...]
 # Axes from the outermost in memory to the innermost.
 type Order = Sequence[int]
 type Equality = Callable[[Size, Size], bool]
+
+
+class Unknown(enum.IntEnum):
+    """How much of an array's layout only the run knows. See `unknown_layouts`."""
+
+    NOTHING = 0
+    GAPS = 1
+    ORDER = 2
 
 
 def inverse(permutation: Sequence[int]) -> tuple[int, ...]:

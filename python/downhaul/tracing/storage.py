@@ -41,6 +41,7 @@ class Storage:
         "newer",
         "older",
         "root",
+        "unknown_layout",
         "watchers",
         "writes",
     )
@@ -59,6 +60,7 @@ class Storage:
         self.older: list[aliases.Link] = []
         self.newer: list[aliases.Link] = []
         self.has_unknown_aliases = False
+        self.unknown_layout = layout.Unknown.NOTHING
         # Each is told of the view that has just been read or, with True, written.
         self.watchers: tuple[Callable[[Array, bool], None], ...] = ()
 

@@ -105,6 +105,8 @@ class Trace:
         self.builder = self.root
         self.texts = Texts()
         self.windows = Windows()
+        # The `python_numbers.Wrapped` of each int that has one, oldest first.
+        self.wrapped_ints: dict[Any, Any] = {}
         self.has_loops = False
         self.has_functionalize = False
         # Whether the code must also serve sizes of 1, where only its layouts may then differ.

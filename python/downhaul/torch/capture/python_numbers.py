@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 from downhaul import _native
-from downhaul.torch.values.data_numbers import DataNumber, combine
+from downhaul.torch.values.data_numbers import DataNumber, combine, math_function
 from downhaul.torch.values.fakes import Fakes
 from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.sizes import FLOAT64
-from downhaul.tracing.tensor import apply
 
 _PYTHON_TYPES = dict(zip(SYMBOLIC, (int, float, bool), strict=True))
 # Compiled code has these under the same names.
@@ -62,5 +61,6 @@ def _math(fakes: Fakes, function: Callable[..., Any], numbers: tuple[Any, ...]) 
     if all(map(fakes.scope.is_host_number, values)):
         return fakes.to_torch(fakes.scope.compute(function, *values))
     if function in _ON_DATA and [*map(type, values)] == [DataNumber]:
-        return fakes.to_torch(combine(partial(apply, function.__name__), *values, least=FLOAT64))
+        on_data = partial(math_function, function.__name__)
+        return fakes.to_torch(combine(on_data, *values, least=FLOAT64))
     return function(*numbers)

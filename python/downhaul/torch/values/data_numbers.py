@@ -10,6 +10,7 @@ import numpy as np
 
 from downhaul.errors import TraceError
 from downhaul.torch.registry import as_tensor
+from downhaul.tracing import python_numbers
 from downhaul.tracing.primitives import check
 from downhaul.tracing.sizes import BOOL, FLOAT64, INT64, DType
 from downhaul.tracing.tensor import Tensor, apply, compare
@@ -28,12 +29,29 @@ def combine(function: Callable[..., Tensor], *operands: Any, least: DType = BOOL
     return DataNumber(function(*(as_tensor(x, dtype) for x in values)))
 
 
+def _checked(name: str, *operands: Tensor) -> Tensor:
+    if operands[0].dtype == INT64:
+        operation = python_numbers.IntOperation(name, operands)
+        operation.finish(result := apply(name, *operands))
+        return result
+    if name != "pow":
+        return apply(name, *operands)
+    python_numbers.check_power(*operands)
+    python_numbers.check_range(result := apply(name, *operands), *operands)
+    return result
+
+
+def math_function(name: str, x: Tensor) -> Tensor:
+    python_numbers.check_math(name, result := apply(name, x), x)
+    return result
+
+
 def _operator(name: str, least: DType = INT64, reflected: bool = False) -> Callable[..., Any]:
     def method(self: DataNumber, *others: Any) -> DataNumber:
         operands = (*others, self) if reflected else (self, *others)
         if name in ("div", "floordiv", "mod") and type(divisor := operands[1]) is DataNumber:
             check(compare("ne", divisor.as_tensor(), 0), ZeroDivisionError, "division by zero")
-        return combine(partial(apply, name), *operands, least=least)
+        return combine(partial(_checked, name), *operands, least=least)
 
     return method
 

@@ -7,12 +7,12 @@ from functools import partial, reduce
 from typing import Any
 
 from downhaul.errors import UnsupportedError
-from downhaul.torch.values.data_numbers import DataNumber, combine, greatest, least
-from downhaul.tracing import layout
+from downhaul.torch.values.data_numbers import DataNumber, combine, greatest, least, math_function
+from downhaul.tracing import layout, python_numbers
 from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.capture.scope import current_scope
-from downhaul.tracing.sizes import FLOAT64, INT64
-from downhaul.tracing.tensor import Tensor, apply, convert, select
+from downhaul.tracing.sizes import FLOAT64
+from downhaul.tracing.tensor import Tensor, apply, select
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -29,7 +29,7 @@ def _function(on_host: Callable[..., Any], on_data: Callable[..., Tensor]) -> Ca
 
 
 def _to_int(on_host: Callable[..., Any], name: str) -> Callable[..., Any]:
-    return _function(on_host, lambda x: convert(apply(name, x), INT64))
+    return _function(on_host, lambda x: python_numbers.to_int(apply(name, x)))
 
 
 def _where(condition: Any, first: Any, second: Any) -> Any:
@@ -87,7 +87,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("FloorToInt", "floor"), _to_int(math.floor, "floor")),
     **dict.fromkeys(("CeilToInt", "ceiling"), _to_int(math.ceil, "ceil")),
     **{
-        f"OpaqueUnaryFn_{name}": _function(getattr(math, name), partial(apply, name))
+        f"OpaqueUnaryFn_{name}": _function(getattr(math, name), partial(math_function, name))
         for name in _MATH
     },
     "IsNonOverlappingAndDenseIndicator": _is_dense,

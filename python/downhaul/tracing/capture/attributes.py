@@ -44,10 +44,12 @@ def load(scope: Scope, owner: Any, name: str) -> Any:
         return _load_from_super(scope, owner, name)
     if issubclass(kind, enum.Enum) and (name == "value" or name in vars(owner)):
         return _load_from_fixture(scope, owner, name, f"{kind.__name__}.{owner._name_}")
+    if issubclass(kind, enum.Enum) and _is_plain_value(class_attribute(kind, name)):
+        return find_in_class(scope, kind, name)
     if name == "__dict__" and kind.__dictoffset__ and scope.source_of(owner) is None:
         scope.dict_owners[id(_variables(scope, owner))] = owner
     if not _is_followed(scope, owner):
-        return scope.front_end.attribute(scope, owner, name)
+        return scope.holders.stand_in(scope.front_end.attribute(scope, owner, name))
     kind = class_of(owner)
     try:
         if type(override := class_attribute(kind, "__getattribute__")) is FunctionType:
@@ -181,6 +183,10 @@ def _is_followed(scope: Scope, owner: Any) -> bool:
 
 def _is_data_descriptor(value: Any) -> bool:
     return hasattr(type(value), "__set__") or hasattr(type(value), "__delete__")
+
+
+def _is_plain_value(value: Any) -> bool:
+    return value is not MISSING and not hasattr(type(value), "__get__")
 
 
 def _absent(owner: Any, name: str) -> AttributeError:

@@ -8,6 +8,7 @@ import functools
 import itertools
 import operator
 import string
+import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -15,9 +16,10 @@ from types import BuiltinMethodType, MethodType, MethodWrapperType, SimpleNamesp
 from typing import Any
 
 from downhaul._native import MISSING
-from downhaul.errors import UnsupportedError, user_frame
+from downhaul.errors import UnsupportedError, is_user_file, user_frame
 from downhaul.tracing.capture import attributes, bodies, libraries, printing
 from downhaul.tracing.capture.containers import Container, plain
+from downhaul.tracing.capture.identities import Identity
 from downhaul.tracing.capture.numbers import as_number, is_number
 from downhaul.tracing.capture.opaque import Opaque
 from downhaul.tracing.capture.places import UNBOUND
@@ -57,7 +59,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return implementation(*args, **kwargs)
     if handler := _HANDLERS.get(id(function)):
         return handler(scope, *args, **kwargs)
-    return _call_library(scope, function, args, kwargs)
+    return scope.holders.stand_in(_call_library(scope, function, args, kwargs))
 
 
 def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -107,6 +109,10 @@ def _call_library(scope: Scope, function: Any, args: Any, kwargs: dict[str, Any]
         return scope.flow.extreme(function, args, kwargs)
     elif _is_among(function, (any, all)) and len(args) == 1 and not kwargs:
         return scope.flow.quantified(function, args[0])
+    elif function is sum and args:
+        return scope.flow.total(*args, **kwargs)
+    elif type(function) is type and issubclass(function, tuple) and hasattr(function, "_make"):
+        return _make_named_tuple(scope, function, args, kwargs)
     elif _is_among(function, _HIGHER_ORDER):
         args = map(_routed, args)
     elif type(function) is BuiltinMethodType:
@@ -161,6 +167,30 @@ def _routed(value: Any) -> Any:
     return Routed(value) if is_native_callable else value
 
 
+def _make_named_tuple(scope: Scope, kind: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Its defaults are read by code that is not rewritten."""
+    made = kind(*args, **kwargs)
+    defaults = kind._field_defaults
+    if getattr(made, "__dict__", None) or all(map(scope.is_constant, defaults.values())):
+        return made
+    items = (
+        scope.capture(scope.guards.constant(item, f"{kind.__name__}.{name}"))
+        if defaults.get(name, MISSING) is item
+        else item
+        for name, item in zip(kind._fields, made, strict=True)
+    )
+    return tuple.__new__(kind, items)
+
+
+def _id(scope: Scope, value: Any, /) -> int:
+    if is_number(value) or scope.is_constant(value):
+        return id(value)
+    # `copy` asks about each array, only to copy it once.
+    if is_user_file(sys._getframe(2).f_code.co_filename):
+        scope.flow.check_identity(value, (each.owner for each in scope.identities.values()))
+    return scope.identities.setdefault(id(value), Identity.of(scope, value))
+
+
 def _get_attributes(scope: Scope, getter: Any, owner: Any) -> Any:
     load = functools.partial(attributes.load, scope)
     values = [functools.reduce(load, path.split("."), owner) for path in getter.__reduce__()[1]]
@@ -168,7 +198,15 @@ def _get_attributes(scope: Scope, getter: Any, owner: Any) -> Any:
 
 
 def _type(scope: Scope, *args: Any, **kwargs: Any) -> Any:
-    return attributes.class_of(args[0]) if len(args) == 1 else type(*args, **kwargs)
+    if len(args) != 1:
+        return type(*args, **kwargs)
+    scope.flow.note_type_asked(args[0])
+    return attributes.class_of(args[0])
+
+
+def _isinstance(scope: Scope, value: Any, kinds: Any, /) -> bool:
+    scope.flow.note_type_asked(value)
+    return isinstance(value, kinds)
 
 
 def _getattr(scope: Scope, owner: Any, name: str, *default: Any) -> Any:
@@ -221,6 +259,8 @@ def _handlers() -> dict[int, Callable[..., Any]]:
         globals: lambda scope: scope.module_namespace(user_frame().f_globals),
         super: _super,
         callable: _callable,
+        id: _id,
+        isinstance: _isinstance,
         print: printing.print_values,
         warnings.warn: _warn,
         object.__reduce_ex__: attributes.reduce_plainly,

@@ -3,7 +3,6 @@
 from types import CellType, FunctionType
 from typing import Any
 
-from downhaul._native import class_attribute
 from downhaul.tracing.capture import attributes
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.resuming import is_resumable, routine_of
@@ -23,6 +22,7 @@ def enter(
         scope.guards.same_value(scope.guards.attribute(source, "__globals__"))
         closure = _capture_closure(scope, source) if closure else None
         parameters = _capture_defaults(scope, source, list(parameters))
+    parameters = tuple(map(scope.holders.stand_in, parameters))
     code = rewritten(function.__code__)
     if scope.journal is not None and (routine := routine_of(code)) and routine.catches:
         scope.doubts.append(f"a `try` in {code.co_name} would not see its errors")
@@ -32,8 +32,9 @@ def enter(
 def _discover(scope: Scope, function: FunctionType, parameters: tuple[Any, ...]) -> Source:
     """A path to a function that C code found, such as the method for an operator."""
     if parameters:
-        kind, name = attributes.class_of(parameters[0]), function.__name__
-        if class_attribute(kind, name) is function:
+        kind = attributes.class_of(parameters[0])
+        # A lambda, or `__rmul__ = __mul__`, goes by another name than its own.
+        for name in [x for base in kind.__mro__ for x, y in vars(base).items() if y is function]:
             attributes.find_in_class(scope, kind, name)
     if scope.source_of(function) is None:
         scope.capture(scope.guards.constant(function, function.__qualname__))

@@ -10,6 +10,7 @@ from downhaul.errors import TraceError, UnsupportedError
 from downhaul.tracing.capture import attributes, bodies, places, printing
 from downhaul.tracing.capture.calls import call
 from downhaul.tracing.capture.containers import Container, plain
+from downhaul.tracing.capture.identities import Identity
 from downhaul.tracing.capture.places import UNBOUND, Maybe
 from downhaul.tracing.capture.scope import current_scope
 
@@ -152,6 +153,10 @@ def negation(value: Any) -> Any:
 
 def contains(item: Any, container: Any) -> Any:
     printing.note_reading(item, container)
+    if type(item) is Identity and (
+        type(container) is frozenset or current_scope().source_of(container)
+    ):
+        item = item.number()
     is_plain = type(item) is str or (type(item) in _PLAIN and type(container) in _PLAIN)
     decided = None if is_plain else current_scope().flow.contains(item, container)
     return item in check_iteration(container) if decided is None else decided

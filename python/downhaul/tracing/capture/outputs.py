@@ -13,6 +13,7 @@ from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.attributes import class_of, slot_names
 from downhaul.tracing.capture.calls import Routed
 from downhaul.tracing.capture.front_end import Traced
+from downhaul.tracing.capture.identities import Identity
 from downhaul.tracing.capture.program import MAX_NESTING, Phase, Slots, Source, Step, too_deep
 from downhaul.tracing.capture.scope import Scope
 from downhaul.tracing.capture.wrappers import Escaped, Wrapper
@@ -68,6 +69,8 @@ class Builder:
             return self.call(_native.make_dict, (part for item in value.items() for part in item))
         if kind in (set, frozenset):
             return self.call(kind, [tuple(value)])
+        if kind is Identity:
+            return self.build(value.number())
         if kind is Routed:
             return self.build(value.function)
         if issubclass(kind, Wrapper):

@@ -33,6 +33,8 @@ from downhaul.tracing.capture.containers import (
     Container,
 )
 from downhaul.tracing.capture.front_end import FrontEnd
+from downhaul.tracing.capture.holders import Holders
+from downhaul.tracing.capture.identities import Identity, as_plain_number
 from downhaul.tracing.capture.inputs import Inputs, Overlaps
 from downhaul.tracing.capture.numbers import Integer, Number, expression, is_number
 from downhaul.tracing.capture.opaque import Opaque
@@ -83,6 +85,9 @@ class Scope:
         self.guards = Guards()
         self.prologue = Phase()
         self.inputs = Inputs(self, overlaps)
+        self.holders = Holders(self)
+        # The `id` that has been given for each value, by its own.
+        self.identities: dict[int, Identity] = {}
         # Stores to the slots of objects and to classes, by the owner's id and the name: the value,
         # and how to replay the store.
         self.stores: dict[tuple[int, str], tuple[Any, Change]] = {}
@@ -107,6 +112,7 @@ class Scope:
         self._sources: dict[int, tuple[Source, Any]] = {}
         self._numbers: dict[Source, Number] = {}
         self._objects: list[Source] = []
+        self._functions: dict[CodeType, list[Source]] = {}
         self._mutables: list[tuple[Source, Callable[[], Iterator[Change]]]] = []
         self._size_names: Counter[str] = Counter()
         self._depth = 0
@@ -118,7 +124,7 @@ class Scope:
         if value is None or value is MISSING:
             return value
         if _may_vary(source):
-            return self.front_end.number(self._number(source))
+            return self.front_end.number(self.number(source))
         if kind in ATOMS:
             return self.guards.same_value(source)
         if id(value) in self._stand_ins:
@@ -163,7 +169,7 @@ class Scope:
 
     def is_host_number(self, value: object) -> bool:
         """Whether this is a number that the call path can compute with."""
-        return issubclass(type(value), _HOST_NUMBERS)
+        return issubclass(type(value), _HOST_NUMBERS) and type(value) is not Identity
 
     def number_tensors(self) -> list[Any]:
         """The inputs of the compiled code that are Python's numbers."""
@@ -177,11 +183,11 @@ class Scope:
         sources = [x.source if is_number(x) else self.guards.constant(x) for x in operands]
         name = expression(function, [x.name or repr(x.value) for x in sources])
         result = self.guards.computed(name, function, *sources)
-        return self._number(result) if _may_vary(result) else self.capture(result)
+        return self.number(result) if _may_vary(result) else self.capture(result)
 
     def as_key(self, key: Any) -> Any:
         """A key for a real dict. The trace then holds only for this key."""
-        if type(key) in ATOMS:
+        if type(key := as_plain_number(key)) in ATOMS:
             return key
         if issubclass(type(key), RuntimeNumber):
             return key.specialize()
@@ -245,12 +251,14 @@ class Scope:
         """The stores to replay. Guards that objects which the trace took as two are not one."""
         changes = self.pending_changes()
         apart = self._objects + [source for source, _ in self._mutables if changes]
-        if len(apart) > 1:
+        apart += (each for twins in self._functions.values() if len(twins) > 1 for each in twins)
+        apart += (each.source for each in self.identities.values() if each.source)
+        if len(apart := [*dict.fromkeys(apart)]) > 1:
             name = "that the objects reached by different paths differ"
             self.guards.same_value(self.guards.computed(name, _native.distinct, *apart))
         return changes
 
-    def _number(self, source: Source) -> Number:
+    def number(self, source: Source) -> Number:
         if source not in self._numbers:
             self.guards.same_type(source)
             self._numbers[source] = (Integer if type(source.value) is int else Number)(self, source)
@@ -271,11 +279,14 @@ class Scope:
             self.guards.same_value(self.guards.computed(source.name, repr, source))
             return value
         if self.is_constant(value):
-            return self.guards.same_value(source)
+            self.guards.same_value(source)
+            self.holders.note(value)
+            return value
         if (stand_in := self._rebuild(source)) is not MISSING:
             return self.stands_for(source, stand_in)
         if kind is FunctionType:
             self.guards.same_value(self.guards.attribute(source, "__code__"))
+            self._functions.setdefault(value.__code__, []).append(source)
             return self.remember(source, value)
         if kind is set:
             return self._capture_set(source)
@@ -283,6 +294,7 @@ class Scope:
         base = libraries.layout_base(kind)
         if base is object:
             self._objects.append(source)
+            self.holders.note(kind)
             is_namespace = kind in libraries.NAMESPACES
             return self.remember(source, CapturedNamespace(self, kind) if is_namespace else value)
         if base in CONTAINERS and all(

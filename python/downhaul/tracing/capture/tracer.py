@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from downhaul import _native
 from downhaul._native import StepKind, Treatment
 from downhaul.errors import Error, UnsupportedError
-from downhaul.tracing import results
+from downhaul.tracing import python_numbers, results
 from downhaul.tracing.capture import functions, libraries, printing
 from downhaul.tracing.capture.calls import Caller, call
 from downhaul.tracing.capture.front_end import FrontEnd
@@ -112,6 +112,7 @@ def _trace(
         outputs = front_end.outputs(scope, returned)
         found = scope.inputs.guard_overlaps()
         module = results.finish(outputs.arrays())
+        python_numbers.drop_needless_checks()
         outputs.place(module)
         module = dataclasses.replace(module, notes=outputs.notes())
 
