@@ -6,6 +6,8 @@ import os
 import pytest
 
 import downhaul as dh
+from downhaul.runtime import dispatcher
+from downhaul.tracing.capture import replacements
 
 # A test must really compile, and leave the user's cache alone. Tests of the cache name a folder.
 os.environ["DOWNHAUL_CACHE_DIR"] = "off"
@@ -20,6 +22,15 @@ def three_threads():
     dh.set_num_threads(3)
     yield
     dh.set_num_threads(1)
+
+
+@pytest.fixture
+def no_decompositions(monkeypatch):
+    """Those that a test registers end with it."""
+    for name in ("of_functions", "of_ops"):
+        monkeypatch.setattr(replacements, name, replacements.Table())
+    yield
+    dispatcher.forget_traces()
 
 
 def pytest_collection_finish():

@@ -8,7 +8,7 @@ import numpy as np
 
 from downhaul import _native
 from downhaul.errors import UnsupportedError
-from downhaul.numpy import boundary, draws, grids, python_math
+from downhaul.numpy import boundary, draws, grids, python_math, user_ufuncs
 from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.specs import as_specified
 from downhaul.tracing.builder import SUPPORTED_DTYPES, is_supported
@@ -63,6 +63,10 @@ class NumPyFrontEnd(front_end.FrontEnd):
         if conversion and depends_on_data(*args):
             return lambda *numbers: conversion(*map(as_number, numbers))
         return boundary.lookup(function)
+
+    def replacement(self, function: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
+        is_elementwise = type(function) is np.ufunc and function.signature is None
+        return user_ufuncs.traced_form(function, decomposition) if is_elementwise else decomposition
 
     def attribute(self, scope: Scope, owner: Any, name: str) -> Any:
         if type(owner) is TracedNumber and not hasattr(owner.__class__, name):

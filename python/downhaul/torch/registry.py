@@ -30,6 +30,7 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload, OpOverloadPacket
 
 from downhaul.errors import UnsupportedError
+from downhaul.torch.recording import schemas
 from downhaul.torch.values.dtypes import from_torch
 from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import FLOAT32, FLOAT64, INT64, DType, Shape, Size, is_half
@@ -180,6 +181,23 @@ def delegate(*targets: Target) -> None:
         if not known:
             raise LookupError(f"PyTorch has no decomposition of {target}")
         COMPOSITES.update({each: decomposition_table[each] for each in known})
+
+
+def replaceable_ops(target: object) -> list[OpOverload]:
+    """Those for which a user's decomposition of `target` is registered."""
+    op = target._opoverload if isinstance(target, torch.library.CustomOpDef) else target
+    if not isinstance(op, OpOverload | OpOverloadPacket):
+        raise TypeError(
+            "in PyTorch, a decomposition is for an op such as torch.ops.aten.tanh or a custom op, "
+            f"not for {target!r}"
+        )
+    overloads = list(_overloads([op]))
+    if all(map(schemas.is_composite, overloads)):
+        raise ValueError(
+            f"PyTorch writes {overloads[0]} with other ops before Downhaul sees it; "
+            "decompose those instead"
+        )
+    return [each for each in overloads if not schemas.is_composite(each)]
 
 
 def _overloads(targets: Sequence[Target]) -> Iterator[OpOverload]:

@@ -23,8 +23,9 @@ from downhaul.torch.values.dtypes import from_torch, to_torch
 from downhaul.torch.values.fakes import Fakes
 from downhaul.torch.values.symbols import SYMBOLIC
 from downhaul.tracing import layout
+from downhaul.tracing.capture import replacements
 from downhaul.tracing.capture.scope import Scope, current_scope
-from downhaul.tracing.sizes import is_empty
+from downhaul.tracing.sizes import describe, is_empty
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor
 
@@ -133,6 +134,11 @@ class Recorder(Fakes):
         own = self._decompositions.get(op) or self._decompositions.get(op.overloadpacket)
         if own and (result := self._compose(op, own, args, kwargs)) is not NotImplemented:
             return result
+        if op in replacements.of_ops:
+            with replacements.of_ops.borrowed(op) as registered:
+                result = self._compose(op, registered, args, kwargs, is_checked=True)
+            if result is not NotImplemented:
+                return result
         if op in views.VIEWS:
             return self.take_view(op, op, args, kwargs)
         if special := special_ops.lookup(op):
@@ -225,7 +231,12 @@ class Recorder(Fakes):
         return from_torch(value) if type(value) is torch.dtype else value
 
     def _compose(
-        self, op: OpOverload, function: Callable[..., Any], args: Args, kwargs: Kwargs
+        self,
+        op: OpOverload,
+        function: Callable[..., Any],
+        args: Args,
+        kwargs: Kwargs,
+        is_checked: bool = False,
     ) -> Any:
         """Records other ops in its place. The results still get the op's own strides."""
         keeps_results = op._schema.is_mutable or op.is_view or schemas.is_composite(op)
@@ -237,6 +248,8 @@ class Recorder(Fakes):
             results = function(*args, **kwargs)
         if results is NotImplemented or not isinstance(returned, torch.Tensor | list | tuple):
             return results
+        if is_checked:
+            _check_results(op, _flattened(returned), _flattened(results))
         for tensor, result in zip(_flattened(returned), _flattened(results), strict=True):
             if isinstance(tensor, torch.Tensor):
                 is_given = result is not None and not is_empty(self.array_of(result).shape)
@@ -279,6 +292,26 @@ def current() -> Recorder:
 
 def tensors_in(values: Sequence[Any]) -> list[torch.Tensor]:
     return [each for each in _flattened(values) if isinstance(each, torch.Tensor)]
+
+
+def _check_results(op: OpOverload, wanted: list[Any], given: list[Any]) -> None:
+    def fits(a: Any, b: Any) -> bool:
+        if not isinstance(a, torch.Tensor):
+            return True
+        if not isinstance(b, torch.Tensor) or a.ndim != b.ndim:
+            return False
+        sizes = zip(a.shape, b.shape, strict=True)
+        return all(x == y for x, y in sizes if type(x) is type(y) is int)
+
+    def shown(values: list[Any]) -> str:
+        return ", ".join(
+            describe(from_torch(x.dtype), x.shape) if isinstance(x, torch.Tensor) else repr(x)
+            for x in values
+        )
+
+    if len(wanted) != len(given) or not all(map(fits, wanted, given)):
+        problem = f"gives ({shown(given)}), where the op gives ({shown(wanted)})"
+        raise locate(TypeError(f"the decomposition of {op} {problem}"))
 
 
 def _listed(value: Any) -> Sequence[Any]:

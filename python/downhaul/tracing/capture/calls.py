@@ -17,7 +17,7 @@ from typing import Any
 
 from downhaul._native import MISSING
 from downhaul.errors import UnsupportedError, is_user_file, user_frame
-from downhaul.tracing.capture import attributes, bodies, libraries, printing
+from downhaul.tracing.capture import attributes, bodies, libraries, printing, replacements
 from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.identities import Identity
 from downhaul.tracing.capture.numbers import as_number, is_number
@@ -51,6 +51,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             function, args = unbound, (function.__self__, *args)
         else:
             break
+    if function in replacements.of_functions:
+        return replacements.call(scope, function, args, kwargs)
     if libraries.is_user_function(function) or issubclass(type(function), Opaque | Wrapper):
         return function(*args, **kwargs)
     if interceptor := scope.intercepted.get(id(function)):

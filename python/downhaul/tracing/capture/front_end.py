@@ -109,6 +109,10 @@ class FrontEnd(ABC):
         """What the trace uses for a Python number that may change from call to call."""
         return number
 
+    def replacement(self, function: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
+        """What to call in place of a function for which the user has registered a decomposition."""
+        return decomposition
+
     def attribute(self, scope: Scope, owner: Any, name: str) -> Any:
         """An attribute of an object that is not the user's."""
         return getattr(owner, name)

@@ -24,7 +24,7 @@ import numpy as np
 from downhaul import _native
 from downhaul._native import MISSING
 from downhaul.tracing.builder import escaped
-from downhaul.tracing.capture import libraries
+from downhaul.tracing.capture import libraries, replacements
 from downhaul.tracing.capture.containers import (
     CONTAINERS,
     CapturedDict,
@@ -301,6 +301,8 @@ class Scope:
             getattr(kind, name, None) is getattr(base, name, None) for name in _CONTAINER_METHODS
         ):
             return self._add_container(source, CONTAINERS[base](self, source, base))
+        if value in replacements.of_functions:
+            return self.guards.same_value(source)
         reason = f"{source.name} is a {kind.__name__}, whose state cannot be traced"
         return self.remember(source, Opaque(kind, reason))
 
