@@ -6,7 +6,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
-from downhaul import _native
+from downhaul import _native, checking
 from downhaul._mlir import ir
 from downhaul.errors import DeviceError, TraceError, UnsupportedError, locate
 from downhaul.libraries.saving import Case, save_library
@@ -33,7 +33,7 @@ class Executable(Dispatcher):
         self._code = compiler.compile_module(module, name, target)
         self._obstacle = _native.explain_missing_cpu_features(self._code.cpu_features)
         if not self._obstacle:
-            self._add(self._code, traced.program)
+            self._add(*checking.entry(self._code, traced.program, traced, target))
 
     @cached_property
     def stages(self) -> Mapping[str, str]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
+from downhaul import checking
 from downhaul.errors import TraceError, hide_library_frames, locate
 from downhaul.runtime import compiler, cuda
 from downhaul.runtime.dispatcher import Dispatcher
@@ -77,13 +78,14 @@ class Jitted(Dispatcher):
             if traced.details and traced.details.needs_autograd:
                 from downhaul.torch.calling import autograd
 
-                self._add(None, autograd.program(traced, name, self._target))
+                program = autograd.program(traced, name, self._target)
+                self._add(*checking.entry(None, program, traced))
                 continue
             device = traced.program.device
             target = Target.resolve(self._target if device is None else "cuda", device=device)
             program = cuda.pack_sparse_inputs(traced) if target.is_cuda else traced.program
             code = compiler.compile_module(traced.module.module.operation, name, target)
-            self._add(code, program)
+            self._add(*checking.entry(code, program, traced, target))
 
 
 @overload

@@ -11,15 +11,17 @@ import torch
 from torch import fx
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_is_leaf, tree_leaves, tree_unflatten
 
+from downhaul import checking
 from downhaul.errors import TraceError, UnsupportedError, hide_library_frames, locate
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.process import log
-from downhaul.runtime.target import Target
+from downhaul.runtime.target import HOST, Target
 from downhaul.torch.calling import autograd, parts
 from downhaul.torch.calling.runners import Inference, Runner
 from downhaul.torch.dynamo import freezing, walker
 from downhaul.torch.dynamo.flat import trace_tensors
+from downhaul.torch.dynamo.original import Nodes
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import TracedCall
 
@@ -50,7 +52,7 @@ class Section(Dispatcher):
         self._settings = settings
         self._policy = SizePolicy(None)
         place = next(filter(None, map(walker.place_of, nodes)), None)
-        self._name = place[2] if place else "a graph"
+        self.name = place[2] if place else "a graph"
 
         used = [node for node in inputs if node.users]
         axes = {
@@ -83,6 +85,24 @@ class Section(Dispatcher):
         with compiler.lock:
             self._compile(tuple(self._flattened(args)))
 
+    def trace(self, walk: Callable[..., Any], args: Sequence[Any]) -> TracedCall:
+        """Traces a function of the flattened arguments."""
+        origins, named = self._origins(args), partial(walk)
+        vars(named)["__qualname__"] = self.name
+        return trace_tensors(
+            named,
+            args,
+            size_policy=self._policy,
+            symbolic=[*_symbolic([example for _, example in origins.values()])],
+            names=[*origins, "the nesting of the arguments"],
+            decompositions=self._settings.decompositions,
+        )
+
+    def bound(self, args: Sequence[Any]) -> walker.Values:
+        """The values of the inputs, from the flattened arguments."""
+        values = dict(zip(self._taken, self._nested(args), strict=True))
+        return values | {x: values[node].size(axis) for x, (node, axis) in self._sizes.items()}
+
     def _flattened(self, args: Sequence[Any]) -> Sequence[Any]:
         """The leaves of those that are used, and then their nesting if they may have one."""
         if self._is_flat:
@@ -104,59 +124,47 @@ class Section(Dispatcher):
     def _compile(self, args: tuple[Any, ...]) -> None:
         if (reason := self._mismatch(args, {})) is None:
             return
-        log(f"tracing {self._name}: {reason}")
-        origins = self._origins(args)
-        names = _distinct([_name(node) for node, _ in origins])
+        log(f"tracing {self.name}: {reason}")
         self.refused = None
-        walk = partial(self._walk)
-        vars(walk)["__qualname__"] = self._name
-        traced = trace_tensors(
-            walk,
-            args,
-            size_policy=self._policy,
-            symbolic=[*_symbolic([example for _, example in origins])],
-            names=[*names, "the nesting of the arguments"],
-            decompositions=self._settings.decompositions,
-        )
-        weights = {
-            name for name, (x, _) in zip(names, origins, strict=True) if freezing.is_weight(x)
-        }
+        traced = self.trace(self._walk, args)
+        weights = {name for name, (x, _) in self._origins(args).items() if freezing.is_weight(x)}
         if runner := self._runner(traced, weights):
-            self._add(None, runner.compiled_program(args))
+            code, program, target = None, runner.compiled_program(args), HOST
         else:
             device = traced.program.device
             target = Target.resolve("cpu" if device is None else "cuda", device=device)
             module = traced.module.module.operation
-            self._add(compiler.compile_module(module, self._name, target), traced.program)
+            code, program = compiler.compile_module(module, self.name, target), traced.program
+        self._add(*checking.entry(code, program, traced, target, Nodes(self)))
         if reason := self._mismatch(args, {}):
-            raise locate(TraceError(f"{self._name} cannot be compiled: after tracing, {reason}"))
+            raise locate(TraceError(f"{self.name} cannot be compiled: after tracing, {reason}"))
 
     def _runner(self, traced: TracedCall, weights: set[str]) -> Runner | None:
         """None if the trace can be compiled and called as it is."""
         compilers = self._settings.compilers
         if traced.details.needs_autograd:
-            return autograd.Training(traced, self._name, compilers)
+            return autograd.Training(traced, self.name, compilers)
         frozen = [each.index for each in traced.module.inputs if each.name in weights]
         if self._settings.freeze and frozen:
-            return freezing.Frozen(traced, self._name, compilers.inference, frozen)
+            return freezing.Frozen(traced, self.name, compilers.inference, frozen)
         if compilers.inference is not parts.compile_part:
-            return Inference(traced, self._name, compilers.inference)
+            return Inference(traced, self.name, compilers.inference)
         return None
 
     def _nested(self, args: Sequence[Any]) -> Sequence[Any]:
         return args if self._is_flat else tree_unflatten(args[:-1], self._nestings[args[-1]])
 
-    def _origins(self, args: Sequence[Any]) -> list[tuple[fx.Node, Any]]:
-        """For each leaf, its node and what Dynamo has seen of it."""
-        return [
+    def _origins(self, args: Sequence[Any]) -> dict[str, tuple[fx.Node, Any]]:
+        """For each leaf, by its name: its node, and what Dynamo has seen of it."""
+        found = [
             (node, _example(node) if tree_is_leaf(value) else None)
             for node, value in zip(self._taken, self._nested(args), strict=True)
             for _ in tree_leaves(value)
         ]
+        return dict(zip(_distinct([_name(node) for node, _ in found]), found, strict=True))
 
     def _walk(self, *args: Any) -> Any:
-        values = dict(zip(self._taken, self._nested(args), strict=True))
-        values |= {size: values[node].size(axis) for size, (node, axis) in self._sizes.items()}
+        values = self.bound(args)
         try:
             walker.trace_nodes(self.nodes, values)
         except UnsupportedError:

@@ -70,17 +70,21 @@ def run_node(node: fx.Node, values: Values) -> Any:
 
 
 def trace_nodes(nodes: Sequence[fx.Node], values: Values) -> None:
+    walk(nodes, values, trace_node)
+
+
+def walk(nodes: Sequence[fx.Node], values: Values, step: Callable[[fx.Node, Values], Any]) -> None:
     """Adds their values. After an exception, the first node without one is that which failed."""
     try:
         for node in nodes:
-            values[node] = _trace_node(node, values)
+            values[node] = step(node, values)
     except BaseException:
         for node in blocks.missed_ends(nodes, values):
             run_node(node, values)
         raise
 
 
-def _trace_node(node: fx.Node, values: Values) -> Any:
+def trace_node(node: fx.Node, values: Values) -> Any:
     args, kwargs = resolve((node.args, node.kwargs), values)
     function = _function(node)
     if isinstance(function, HigherOrderOperator):
