@@ -69,6 +69,7 @@ void LoopBody::buildUniform() {
 
 void LoopBody::buildStreamUniform() {
   for (Operation &op : *plan.loop.getBody()) {
+    emitter.setLoc(op.getLoc());
     auto load = dyn_cast<dhk::LoadOp>(op);
     if (varying.contains(&op)) {
       if (load && plan.foldedAxis && strideOf(&op, *plan.axis) == 0) {
@@ -192,6 +193,7 @@ void LoopBody::buildStreamVarying(const Lanes &lanes, ValueRange accumulators, V
   for (Operation &op : *plan.loop.getBody()) {
     if (!varying.contains(&op))
       continue;
+    emitter.setLoc(op.getLoc());
     if (auto store = dyn_cast<dhk::StoreOp>(op)) {
       if (store.getCombiner())
         combined.push_back(accumulate(store, accumulators[combined.size()], lanes));

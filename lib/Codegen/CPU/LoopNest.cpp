@@ -384,6 +384,7 @@ Interval Interval::piece(Int offset, int64_t length) const {
 
 void dh::cpu::buildLoopNest(VectorEmitter &emitter, const Bindings &bindings, const LoopPlan &plan,
                             ArrayRef<Interval> ranges) {
+  emitter.setLoc(plan.loop->getLoc());
   if (plan.transposes())
     buildTransposingMap(emitter, bindings, plan, ranges);
   else if (dhk::LoopOp loop = plan.loop; plan.streams > 1 && loop.getReduced() == 0)

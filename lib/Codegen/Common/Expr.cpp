@@ -46,19 +46,21 @@ const Expr *ExprPool::integer(Type type, int64_t value) {
 }
 
 const Expr *ExprPool::index(Type type, const Layout &layout) {
-  return intern({Expr::Index, type, {}, {}, layout, {}});
+  return intern({Expr::Index, type, {}, {}, layout, {}, origin});
 }
 
 const Expr *ExprPool::load(const Layout &layout, const Expr *indirect) {
   Expr expr{Expr::Load, getElementTypeOrSelf(layout.buffer), {}, {}, layout, {}};
-  if (indirect)
+  if (indirect) {
     expr.operands.push_back(indirect);
+    expr.origin = origin;
+  }
   return intern(std::move(expr));
 }
 
 const Expr *ExprPool::apply(StringRef function, Type type, ArrayRef<const Expr *> operands,
                             Attribute attribute) {
-  return intern({Expr::Apply, type, function, attribute, {}, llvm::to_vector<3>(operands)});
+  return intern({Expr::Apply, type, function, attribute, {}, llvm::to_vector<3>(operands), origin});
 }
 
 const Expr *ExprPool::mapLayouts(const Expr *root,

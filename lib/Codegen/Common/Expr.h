@@ -7,6 +7,7 @@
 #include "Layout.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Location.h"
 
 #include <unordered_set>
 
@@ -30,6 +31,9 @@ struct Expr {
   Attribute attribute;
   Layout layout;
   SmallVector<const Expr *, 3> operands;
+  /// The graph op that it computes. Null for constants and direct loads, which are their users'.
+  /// Equality ignores it.
+  LocationAttr origin = {};
 
   bool hasLayout() const { return kind == Index || kind == Load; }
   bool isDirectLoad() const { return kind == Load && operands.empty(); }
@@ -72,6 +76,9 @@ public:
   LazyTensor view(const LazyTensor &tensor, const View &view);
   /// Fails if some load has no layout in the new shape.
   std::optional<LazyTensor> reshape(const LazyTensor &tensor, ArrayRef<SizeExpr> shape);
+
+  /// That of the nodes that are made from now on.
+  LocationAttr origin;
 
 private:
   struct Hash {

@@ -8,6 +8,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::dh;
@@ -76,6 +77,7 @@ void Lowering::lowerBlock(Block &block) {
   for (Operation &op : block) {
     current = &op;
     host.setLoc(op.getLoc());
+    llvm::SaveAndRestore<LocationAttr> origin(pool.origin, op.getLoc());
     lowerOp(&op);
   }
 }

@@ -1,6 +1,8 @@
 #include "Outlining.h"
 #include "ScalarFunctions.h"
 
+#include "downhaul/Codegen/Explain.h"
+
 #include "mlir/IR/OperationSupport.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -30,11 +32,17 @@ bool canCollapse(const Loop &loop, unsigned axis) {
          });
 }
 
+Location locationOf(const Store &store, const Loop &loop) {
+  return store.origin ? Location(store.origin) : loop.loc;
+}
+
+Location locationOf(const Loop &loop) { return locationOf(loop.stores.back(), loop); }
+
 class KernelBuilder {
 public:
   KernelBuilder(const Group &group, Target target, const UserCounts &users, bool isGeneral)
       : group(group), isGeneral(isGeneral),
-        builder(group.loops.back().loc, group.loops.back().loc.getContext()) {
+        builder(locationOf(group.loops.back()), group.loops.back().loc.getContext()) {
     chooseSharedAxes(target);
     kernel = builder.create<dhk::KernelOp>(
         "kernel", rowAxes.size(), group.isChained && !group.product, group.product != nullptr);
@@ -63,8 +71,14 @@ public:
     for (const auto &[size, parameter] : sizeParameters)
       sizes.push_back(host.valueOf(size));
     dhk::KernelOp callee = equal ? equal : kernels.add(std::move(owner));
-    return host.create<dhk::LaunchOp>(callee.getSymName(), buffers, mixed.dynamic, mixed.statics,
-                                      sizes);
+    auto op = host.create<dhk::LaunchOp>(callee.getSymName(), buffers, mixed.dynamic, mixed.statics,
+                                         sizes);
+    if (isa<OpaqueLoc>(kernel.getLoc())) {
+      SmallVector<Attribute> origins;
+      kernel->walk([&](Operation *inner) { origins.push_back(LocationAttr(inner->getLoc())); });
+      op->setAttr(explain::kOriginsAttr, host.getArrayAttr(origins));
+    }
+    return op;
   }
 
 private:
@@ -175,7 +189,7 @@ private:
       next = axis + 1;
     }
 
-    builder.setLoc(loop.loc);
+    builder.setLoc(locationOf(loop));
     MixedSizes sizes = mixed(shape);
     int64_t reduced = llvm::count_if(axes, [&](unsigned axis) { return axis >= firstReduced; });
     auto op = builder.create<dhk::LoopOp>(sizes.dynamic, sizes.statics, reduced, loop.ordered,
@@ -184,8 +198,10 @@ private:
     builder.setInsertionPointToStart(&op.getBodyRegion().emplaceBlock());
     values.clear();
     justStored.clear();
-    for (const Store &store : loop.stores)
+    for (const Store &store : loop.stores) {
+      builder.setLoc(locationOf(store, loop));
       buildStore(store, axes);
+    }
 
     // Some scalar functions compute more than is asked of them.
     for (Operation &scalar : llvm::make_early_inc_range(llvm::reverse(*op.getBody())))
@@ -210,14 +226,21 @@ private:
   }
 
   Value build(const Expr *root, ArrayRef<unsigned> axes) {
+    Location ofStore = builder.getLoc();
     for (const Expr *node : nodesOf(root)) {
       if (values.contains(node))
         continue;
+      builder.setLoc(node->origin ? Location(node->origin) : ofStore);
       SmallVector<Value> operands;
-      for (const Expr *operand : node->operands)
+      for (const Expr *operand : node->operands) {
         operands.push_back(values.at(operand));
+        Operation *leaf = operands.back().getDefiningOp();
+        if (!operand->origin && isa<dhk::LoadOp, arith::ConstantOp>(leaf))
+          leaf->setLoc(builder.getLoc());
+      }
       values[node] = buildNode(*node, operands, axes);
     }
+    builder.setLoc(ofStore);
     return values.at(root);
   }
 

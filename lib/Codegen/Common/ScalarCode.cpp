@@ -135,7 +135,11 @@ const Expr *ScalarCode::compute(const Expr *formula, ArrayRef<SizeExpr> position
       return node;
     if (const Expr *known = computed.lookup(node))
       return known;
+    Location user = host.getLoc();
+    if (node->origin)
+      host.setLoc(node->origin);
     const Expr *scalar = computeNode(*node, llvm::map_to_vector(node->operands, visit));
+    host.setLoc(user);
     return computed[node] = scalar;
   };
   return visit(pool.view(formula, View::slice(position, {})));

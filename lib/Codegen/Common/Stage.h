@@ -28,6 +28,8 @@ struct Store {
   std::optional<Combiner> combiner = std::nullopt;
   /// Whether the target is the whole of a temporary buffer, in row-major order.
   bool fillsBuffer = false;
+  /// The graph op whose result it writes. The loop's own may be another's, once loops have merged.
+  LocationAttr origin = {};
 };
 
 /// One load or store of a loop.

@@ -282,6 +282,11 @@ void Lowering::addLoop(Loop loop) {
       store.indirect = pool.view(store.indirect, order);
     store.fillsBuffer =
         !store.indirect && isWholeBuffer(store.target, ArrayRef(loop.shape).take_front(parallel));
+    // A formula is stored when a later op needs it, but that op has no part in the work.
+    if (store.fillsBuffer && !store.combiner && store.value->origin)
+      store.origin = store.value->origin;
+    else
+      store.origin = loop.loc;
     if (loop.reduced == 0)
       store.combiner = std::nullopt;
   }

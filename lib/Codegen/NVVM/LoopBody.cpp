@@ -216,6 +216,7 @@ Values LoopBody::build(ValueRange accumulators) {
   enterPosition();
   Values combined;
   for (Operation &op : *plan.loop.getBody()) {
+    emitter.setLoc(op.getLoc());
     auto store = dyn_cast<dhk::StoreOp>(op);
     if (store && store.getCombiner()) {
       for (size_t lane = 0; lane < lanes.size(); ++lane) {
