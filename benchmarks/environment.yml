@@ -22,3 +22,4 @@ dependencies:
       - cloudpickle>=3.1,<4
       - threadpoolctl>=3.8,<4
       - expecttest # PyTorch's OpInfo database imports it
+      - hypothesis==6.168.3

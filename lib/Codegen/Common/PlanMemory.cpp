@@ -20,6 +20,9 @@ namespace {
 /// Larger buffers are left to fail on their own at run time, so that offsets cannot overflow.
 constexpr int64_t kLargestPlacedCount = int64_t{1} << 36;
 
+/// On a module, this gives each buffer a block of its own, whose bounds an allocator can check.
+constexpr llvm::StringLiteral kSeparateBuffers = "dhk.separate_buffers";
+
 /// Best-fit allocation of offsets in an arena that grows as needed.
 class Arena {
 public:
@@ -85,6 +88,8 @@ std::optional<int64_t> placedBytes(dhk::AllocOp alloc) {
 /// Gives each buffer its lifetime, and each of static size its offset in the arena.
 class Planner {
 public:
+  explicit Planner(bool usesArena) : usesArena(usesArena) {}
+
   /// A buffer lives from its first use to its last. A loop or branch counts as one use of all
   /// that it uses from outside.
   void plan(Block &block) {
@@ -115,7 +120,7 @@ public:
           continue;
         alloc->moveBefore(op);
         std::optional<int64_t> bytes = placedBytes(alloc);
-        if (bytes && !unplanned.contains(alloc) && !swapped.contains(alloc))
+        if (usesArena && bytes && !unplanned.contains(alloc) && !swapped.contains(alloc))
           offsets[alloc] = arena.allocate(*bytes);
       }
       for (Region &region : op->getRegions())
@@ -134,6 +139,7 @@ public:
     }
   }
 
+  bool usesArena;
   Arena arena;
   llvm::MapVector<dhk::AllocOp, int64_t> offsets;
 };
@@ -142,7 +148,7 @@ struct PlanMemoryPass : dh::impl::PlanMemoryBase<PlanMemoryPass> {
   void runOnOperation() override {
     if (getOperation().isExternal())
       return;
-    Planner planner;
+    Planner planner(!getOperation()->getParentOp()->hasAttr(kSeparateBuffers));
     planner.plan(getOperation().front());
     if (!planner.offsets.empty())
       placeInArena(getOperation().front(), planner.offsets, planner.arena.size());
