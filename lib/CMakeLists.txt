@@ -1,5 +1,7 @@
 # The tools and the Python module each supply a different copy of MLIR to this library.
-add_library(DownhaulCompiler SHARED Registration.cpp)
+add_library(DownhaulCompiler SHARED CrashReport.cpp Registration.cpp)
+# The key of the disk cache holds this id, and the Python module's.
+target_link_options(DownhaulCompiler PRIVATE LINKER:--build-id=sha1)
 if(SKBUILD)
   install(TARGETS DownhaulCompiler LIBRARY DESTINATION downhaul)
 endif()

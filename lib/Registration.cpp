@@ -1,5 +1,6 @@
 #include "downhaul/Registration.h"
 
+#include "downhaul/Codegen/CPU/Linker.h"
 #include "downhaul/Codegen/Common/ExpandMath.h"
 #include "downhaul/Codegen/KernelOps.h"
 #include "downhaul/Codegen/Passes.h"
@@ -37,5 +38,6 @@ void mlir::dh::registerPasses() {
   registerGraphTransforms();
   registerExpandMathPass();
   registerCodegenPasses();
+  cpu::registerCheckMachineCodePass();
   registerPipelines();
 }

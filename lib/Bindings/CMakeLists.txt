@@ -7,9 +7,11 @@ find_package(nanobind CONFIG REQUIRED)
 find_library(MLIR_PYTHON_CAPI MLIRPythonCAPI REQUIRED HINTS ${Python_SITEARCH}/mlir/_mlir_libs)
 
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS Jit.cpp Module.cpp
-  Cache.cpp CudaEntry.cpp DeviceArray.cpp Dispatcher.cpp Entry.cpp Exchange.cpp FrameHook.cpp
-  Primitives.cpp Report.cpp Step.cpp Values.cpp Variation.cpp)
+  BuildId.cpp Cache.cpp CudaEntry.cpp DeviceArray.cpp Dispatcher.cpp Entry.cpp Exchange.cpp FrameHook.cpp
+  Primitives.cpp Report.cpp Step.cpp Values.cpp Variation.cpp
+  Interpreter.cpp RandomState.cpp)
 target_compile_options(_native PRIVATE -O2)
+target_link_options(_native PRIVATE LINKER:--build-id=sha1)
 target_link_libraries(_native PRIVATE
   ${MLIR_PYTHON_CAPI} LLVM DownhaulCompiler DownhaulRuntime Python::NumPy)
 

@@ -1,119 +1,41 @@
 #include "Jit.h"
 
-#include "downhaul/Codegen/CPU/Objects.h"
+#include "downhaul/Codegen/CPU/Linker.h"
 #include "downhaul/Codegen/Passes.h"
 #include "downhaul/Runtime/CudaCaller.h"
 #include "downhaul/Runtime/Products.h"
 #include "downhaul/Runtime/Report.h"
 
 #include "mlir/IR/Verifier.h"
-#include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
 #include <chrono>
 
 using namespace downhaul;
-using mlir::dh::cpu::Processor;
-namespace orc = llvm::orc;
+namespace cpu = mlir::dh::cpu;
+using cpu::Processor;
 
-// The C++ compiler's conversions of halves, which LLVM calls where a processor lacks F16C.
 extern "C" void __extendhfsf2(), __truncdfhf2(), __truncsfhf2();
 
 namespace {
 
-/// What went wrong while this thread loaded code. A lookup succeeds even if what the symbol calls
-/// could not be linked.
-thread_local std::string linkErrors;
-
-llvm::Expected<std::unique_ptr<orc::LLJIT>> createSession() {
-  mlir::dh::cpu::initializeHostTarget();
-  llvm::Expected<std::unique_ptr<orc::LLJIT>> jit =
-      orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create();
-  if (!jit)
-    return jit.takeError();
-
-  (*jit)->getExecutionSession().setErrorReporter(
-      [](llvm::Error error) { linkErrors += llvm::toString(std::move(error)) + "\n"; });
-
-  orc::SymbolMap runtime;
-  auto add = [&](llvm::StringRef name, auto *function) {
-    runtime[(*jit)->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(function),
-                                              llvm::JITSymbolFlags::Exported};
-  };
-  add("__extendhfsf2", __extendhfsf2);
-  add("__truncdfhf2", __truncdfhf2);
-  add("__truncsfhf2", __truncsfhf2);
-  add("dhAllocate", dhAllocate);
-  add("dhCudaAllocate", dhCudaAllocate);
-  add("dhCudaFree", dhCudaFree);
-  add("dhCudaLaunch", dhCudaLaunch);
-  add("dhCudaLiteral", dhCudaLiteral);
-  add("dhCudaRead", dhCudaRead);
-  add("dhCudaReport", dhCudaReport);
-  add("dhCudaUnwind", dhCudaUnwind);
-  add("dhFree", dhFree);
-  add("dhMultiply", dhMultiply);
-  add("dhParallelFor", dhParallelFor);
-  add("dhRaise", dhRaise);
-  add("dhRunChain", dhRunChain);
-  add("dhReport", dhReport);
-  add("dhSortRows", dhSortRows);
-  add("dhUnwind", dhUnwind);
-  if (llvm::Error error =
-          (*jit)->getProcessSymbolsJITDylib()->define(orc::absoluteSymbols(runtime)))
-    return error;
-  return jit;
-}
-
-/// One compiled module, in a library of its own so that its memory can be returned.
 class JitCode : public LoadedCode {
 public:
-  JitCode(orc::LLJIT &jit, orc::JITDylib &library, mlir::dh::cpu::Objects buffers)
-      : jit(jit), library(library), buffers(std::move(buffers)) {
+  JitCode(std::unique_ptr<cpu::Library> library, cpu::Objects buffers)
+      : library(std::move(library)), buffers(std::move(buffers)) {
     for (const std::unique_ptr<llvm::MemoryBuffer> &buffer : this->buffers)
       objects.push_back(buffer->getBuffer());
   }
   ~JitCode() override {
     if (cudaModule)
       dhCudaUnload(cudaModule);
-    llvm::consumeError(jit.getExecutionSession().removeJITDylib(library));
   }
 
+  std::unique_ptr<cpu::Library> library;
   DhCudaModule *cudaModule = nullptr;
 
 private:
-  orc::LLJIT &jit;
-  orc::JITDylib &library;
-  mlir::dh::cpu::Objects buffers;
+  cpu::Objects buffers;
 };
-
-llvm::Expected<std::shared_ptr<LoadedCode>> load(mlir::dh::cpu::Objects objects, bool isCuda) {
-  // Never destroyed: compiled code may be dropped at any point of the process's exit.
-  static orc::LLJIT &jit = *llvm::cantFail(createSession()).release();
-  static std::atomic<uint64_t> count;
-  llvm::Expected<orc::JITDylib &> library = jit.createJITDylib("dh" + std::to_string(count++));
-  if (!library)
-    return library.takeError();
-  auto code = std::make_shared<JitCode>(jit, *library, std::move(objects));
-  for (std::string_view object : code->objects)
-    if (llvm::Error error =
-            jit.addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(object)))
-      return error;
-  llvm::Expected<orc::ExecutorAddr> entry = jit.lookup(*library, "main");
-  llvm::Error error = entry.takeError();
-  if (!linkErrors.empty())
-    error =
-        llvm::joinErrors(llvm::createStringError(std::exchange(linkErrors, "")), std::move(error));
-  if (error)
-    return error;
-  code->entry = entry->toPtr<DhEntry>();
-  if (isCuda) {
-    llvm::Expected<orc::ExecutorAddr> module = jit.lookup(*library, "dh.cuda_module");
-    if (!module)
-      return module.takeError();
-    code->cudaModule = module->toPtr<DhCudaModule *>();
-  }
-  return code;
-}
 
 /// Host code for a GPU does little, so it is made to run on any machine.
 std::optional<Processor> getProcessor(const Target &target) {
@@ -128,15 +50,51 @@ std::vector<mlir::dh::PipelineStage> getPipeline(const Target &target, const Pro
   return mlir::dh::getCpuPipeline({processor.vectorBytes(), processor.vectorRegisters()});
 }
 
+llvm::Expected<std::shared_ptr<LoadedCode>> load(cpu::Objects objects, const Target &target) {
+  // Never destroyed: compiled code may be dropped at any point of the process's exit.
+  static cpu::Linker &linker = *new cpu::Linker({
+#define DH_SYMBOL(name) {#name, reinterpret_cast<void *>(name)},
+#include "downhaul/Runtime/Symbols.def"
+  });
+  llvm::Expected<std::unique_ptr<cpu::Library>> library = linker.add(objects);
+  if (!library)
+    return library.takeError();
+  auto code = std::make_shared<JitCode>(std::move(*library), std::move(objects));
+  llvm::Expected<void *> entry = code->library->find("main");
+  if (!entry)
+    return entry.takeError();
+  code->entry = reinterpret_cast<DhEntry>(*entry);
+  code->isCuda = target.isCuda;
+  code->cpuFeatures = getProcessor(target)->features;
+  if (target.isCuda) {
+    llvm::Expected<void *> module = code->library->find("dh.cuda_module");
+    if (!module)
+      return module.takeError();
+    code->cudaModule = static_cast<DhCudaModule *>(*module);
+  }
+  return code;
+}
+
 } // namespace
 
 bool Target::isSupported() const {
   return isCuda ? mlir::dh::isSupportedChip(arch) : getProcessor(*this).has_value();
 }
 
+std::string Target::processorName() const { return getProcessor(*this)->name(); }
+
+std::shared_ptr<LoadedCode> downhaul::loadObjects(llvm::ArrayRef<std::string_view> objects,
+                                                  const Target &target) {
+  cpu::Objects buffers;
+  for (std::string_view object : objects)
+    buffers.push_back(llvm::MemoryBuffer::getMemBufferCopy(object));
+  return llvm::expectedToOptional(load(std::move(buffers), target)).value_or(nullptr);
+}
+
 std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, const Target &target,
                                                      const StageListener &listener,
-                                                     std::string &errors) {
+                                                     std::string &errors,
+                                                     const StageHook &afterStage) {
   llvm::raw_string_ostream errorStream(errors);
   mlir::ScopedDiagnosticHandler collect(module->getContext(), [&](mlir::Diagnostic &diagnostic) {
     errorStream << diagnostic.getLocation() << ": " << diagnostic << "\n";
@@ -157,6 +115,8 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
     stage.build(passes);
     if (mlir::failed(passes.run(module)))
       return nullptr;
+    if (afterStage)
+      afterStage(stage.name, module);
     if (listener) {
       std::string text;
       llvm::raw_string_ostream stream(text);
@@ -169,12 +129,12 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
   std::string ptx;
   if (listener && target.isCuda)
     ptx = mlir::dh::findPtx(mlir::cast<mlir::ModuleOp>(module));
-  mlir::dh::cpu::Listings listings;
-  llvm::Expected<mlir::dh::cpu::Objects> objects = mlir::dh::cpu::compileToObjects(
+  cpu::Listings listings;
+  llvm::Expected<cpu::Objects> objects = cpu::compileToObjects(
       mlir::cast<mlir::ModuleOp>(module), processor, listener ? &listings : nullptr);
   endStage("llvm");
   llvm::Expected<std::shared_ptr<LoadedCode>> code =
-      objects ? load(std::move(*objects), target.isCuda) : objects.takeError();
+      objects ? load(std::move(*objects), target) : objects.takeError();
   if (!code) {
     errorStream << llvm::toString(code.takeError());
     return nullptr;
@@ -185,7 +145,5 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
   }
   endStage("load");
   (*code)->stageSeconds = std::move(stageSeconds);
-  (*code)->isCuda = target.isCuda;
-  (*code)->cpuFeatures = processor.features;
   return *code;
 }

@@ -4,6 +4,8 @@
 #include "downhaul/Runtime/CpuFeatures.h"
 #include "downhaul/Runtime/Cuda.h"
 
+#include "llvm/ADT/ArrayRef.h"
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -38,16 +40,29 @@ struct Target {
   std::string arch;
 
   bool isSupported() const;
+  /// The model and the features of the processor that a supported target's host code is for.
+  std::string processorName() const;
 };
 
 /// Receives the name and text of each stage of a compilation.
 using StageListener = std::function<void(const std::string &name, const std::string &text)>;
 
+/// Is called after the passes of each stage, and may change the module.
+using StageHook = std::function<void(std::string_view stage, mlir::Operation *module)>;
+
 /// Runs a supported target's pipeline on a module, in place, then compiles and loads the result.
 /// On failure, returns null with the diagnostics in `errors`. Making the text of the stages
 /// costs time, so `listener` is usually empty.
+///
+/// The disk cache relies on the result's depending on nothing but the module, the target, the
+/// processor's name and this build.
 std::shared_ptr<LoadedCode> compileAndLoad(mlir::Operation *module, const Target &target,
-                                           const StageListener &listener, std::string &errors);
+                                           const StageListener &listener, std::string &errors,
+                                           const StageHook &afterStage = {});
+
+/// Loads the objects that an earlier compilation for this target has given, or returns null.
+std::shared_ptr<LoadedCode> loadObjects(llvm::ArrayRef<std::string_view> objects,
+                                        const Target &target);
 
 } // namespace downhaul
 

@@ -1,12 +1,19 @@
 #define DOWNHAUL_DEFINES_NUMPY_API
 #include "Entry.h"
 
+#include "BuildId.h"
+
+#include "downhaul/Codegen/CPU/Objects.h"
+#include "downhaul/CrashReport.h"
 #include "downhaul/Dialect/Bytecode.h"
 #include "downhaul/Registration.h"
 
 #include "mlir-c/Bindings/Python/Interop.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -20,6 +27,10 @@ using Stages = std::vector<std::pair<std::string, std::string>>;
 
 nb::object capsuleOf(nb::handle object) { return object.attr(MLIR_PYTHON_CAPI_PTR_ATTR); }
 
+mlir::MLIRContext *toContext(nb::handle context) {
+  return unwrap(mlirPythonCapsuleToContext(capsuleOf(context).ptr()));
+}
+
 mlir::Operation *toOperation(nb::handle operation) {
   return unwrap(mlirPythonCapsuleToOperation(capsuleOf(operation).ptr()));
 }
@@ -30,9 +41,41 @@ std::string describe(mlir::Location location) {
   return line ? line.getFilename().str() + ":" + std::to_string(line.getLine()) : "";
 }
 
-/// Compiles a copy of a module. Gives the code or None, the diagnostics and the stages.
-nb::tuple compile(nb::handle module, bool isCuda, const std::string &arch, bool keepStages) {
+nb::bytes toBytes(std::string_view data) { return nb::bytes(data.data(), data.size()); }
+
+std::string_view contentsOf(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// A module's bytecode, without the line from which its function was first called. Code that holds
+/// that line could serve no other caller, and an error with no line is given the present one.
+nb::bytes toCompilerInput(nb::handle module) {
   mlir::OwningOpRef<mlir::Operation *> copy = toOperation(module)->clone();
+  mlir::Operation *main = mlir::SymbolTable::lookupSymbolIn(*copy, "main");
+  mlir::LocationAttr caller = main ? llvm::dyn_cast<mlir::NameLoc>(main->getLoc()) : nullptr;
+  auto forget = [&](auto &&located) {
+    if (mlir::LocationAttr(located.getLoc()) == caller)
+      located.setLoc(mlir::UnknownLoc::get(copy->getContext()));
+  };
+  copy->walk([&](mlir::Operation *op) { forget(*op); });
+  copy->walk([&](mlir::Block *block) { llvm::for_each(block->getArguments(), forget); });
+  std::string bytes;
+  llvm::raw_string_ostream stream(bytes);
+  // It fails only when asked for a version that it does not have.
+  (void)mlir::writeBytecodeToFile(*copy, stream);
+  return toBytes(bytes);
+}
+
+/// Reads a `downhaul.runtime.reproducers.CrashReport`.
+CrashReport toCrashReport(const nb::tuple &report) {
+  auto field = [&](int index) { return std::string(contentsOf(nb::bytes(report[index]))); };
+  return {field(0), field(1), field(2), field(3)};
+}
+
+/// Gives the code or None, the diagnostics and the stages.
+nb::tuple compile(nb::handle context, const nb::bytes &input, bool isCuda, const std::string &arch,
+                  bool keepStages, const nb::tuple &crashReport) {
+  // `compileAndLoad` verifies, and keeps the diagnostics.
+  mlir::ParserConfig config(toContext(context), /*verifyAfterParse=*/false);
+  CrashReport report = toCrashReport(crashReport);
   Stages stages;
   StageListener listener;
   if (keepStages)
@@ -42,10 +85,46 @@ nb::tuple compile(nb::handle module, bool isCuda, const std::string &arch, bool 
   std::string errors;
   std::shared_ptr<LoadedCode> loaded;
   {
+    std::string_view bytecode = contentsOf(input);
     nb::gil_scoped_release released;
-    loaded = compileAndLoad(*copy, {isCuda, arch}, listener, errors);
+    CrashWatch watch(&report);
+    if (mlir::OwningOpRef<mlir::Operation *> module = mlir::parseSourceString(bytecode, config))
+      loaded = compileAndLoad(*module, {isCuda, arch}, listener, errors);
+    else
+      errors = "the module's bytecode cannot be read";
   }
   return nb::make_tuple(loaded ? nb::cast(Code{loaded}) : nb::none(), errors, stages);
+}
+
+nb::object load(const std::vector<nb::bytes> &objects, bool isCuda, const std::string &arch) {
+  std::shared_ptr<LoadedCode> loaded =
+      loadObjects(llvm::map_to_vector(objects, contentsOf), {isCuda, arch});
+  return loaded ? nb::cast(Code{loaded}) : nb::none();
+}
+
+/// What the disk cache and the reproducers need.
+void bindStorage(nb::module_ &module) {
+  module.def("build_id", [] { return toBytes(getBuildId()); });
+  module.def("processor_name", [](bool isCuda, const std::string &arch) {
+    return Target{isCuda, arch}.processorName();
+  });
+  module.def("to_compiler_input", toCompilerInput);
+  module.def("load", load);
+  module.def("shared_objects", [] {
+    std::vector<std::pair<nb::bytes, nb::bytes>> objects;
+    for (const auto &[key, object] : mlir::dh::cpu::listSharedObjects())
+      objects.emplace_back(toBytes(key), toBytes(object));
+    return objects;
+  });
+  module.def("add_shared_object", [](const nb::bytes &key, const nb::bytes &object) {
+    mlir::dh::cpu::addSharedObjects(
+        {{std::string(contentsOf(key)), std::string(contentsOf(object))}});
+  });
+  module.def("run_watched", [](const nb::callable &function, const nb::tuple &crashReport) {
+    CrashReport report = toCrashReport(crashReport);
+    CrashWatch watch(&report);
+    return function();
+  });
 }
 
 } // namespace
@@ -60,7 +139,7 @@ NB_MODULE(_native, module) {
   module.def("register_dialects", [](nb::handle context) {
     mlir::DialectRegistry registry;
     mlir::dh::registerDialects(registry);
-    unwrap(mlirPythonCapsuleToContext(capsuleOf(context).ptr()))->appendDialectRegistry(registry);
+    toContext(context)->appendDialectRegistry(registry);
   });
   module.def("operation_line",
              [](nb::handle operation) { return describe(toOperation(operation)->getLoc()); });
@@ -68,8 +147,7 @@ NB_MODULE(_native, module) {
     return describe(unwrap(mlirPythonCapsuleToValue(capsuleOf(value).ptr())).getLoc());
   });
   module.def("to_bytecode", [](nb::handle operation) {
-    std::string bytes = mlir::dh::toPortableBytecode(toOperation(operation));
-    return nb::bytes(bytes.data(), bytes.size());
+    return toBytes(mlir::dh::toPortableBytecode(toOperation(operation)));
   });
   nb::class_<Code>(module, "Code")
       .def_prop_ro("cpu_features", [](const Code &code) { return code.loaded->cpuFeatures; })
@@ -77,7 +155,7 @@ NB_MODULE(_native, module) {
       .def_prop_ro("objects", [](const Code &code) {
         std::vector<nb::bytes> objects;
         for (std::string_view object : code.loaded->objects)
-          objects.emplace_back(object.data(), object.size());
+          objects.push_back(toBytes(object));
         return objects;
       });
   module.def("explain_missing_cpu_features", explainMissingCpuFeatures);
@@ -88,10 +166,12 @@ NB_MODULE(_native, module) {
   module.def("thread_count", dhThreadCount);
   module.def("set_thread_count", dhSetThreadCount);
 
+  bindStorage(module);
   bindSteps(module);
   bindPrimitives(module);
   bindDeviceArray(module);
   bindDispatcher(module);
   bindExchange(module);
   bindFrameHook(module);
+  bindVariation(module);
 }

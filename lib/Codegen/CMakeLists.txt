@@ -28,14 +28,17 @@ target_sources(DownhaulCompiler PRIVATE
   Common/Outlining.cpp
   Common/MachineCode.cpp
   Common/PlanMemory.cpp
+  Common/Polling.cpp
   Common/ScalarCode.cpp
   Common/ScalarFunctions.cpp
   Common/ScalarIntegers.cpp
   Common/SizeExpr.cpp
   Common/Stage.cpp
   Common/Storing.cpp
+  CPU/CheckMachineCode.cpp
   CPU/Host.cpp
   CPU/Kernel.cpp
+  CPU/Linker.cpp
   CPU/LoopBody.cpp
   CPU/LoopNest.cpp
   CPU/Matmul.cpp
@@ -62,3 +65,4 @@ target_sources(DownhaulCompiler PRIVATE
   Pipelines.cpp)
 
 add_subdirectory(Common/Math)
+add_subdirectory(Explain)

@@ -1,3 +1,4 @@
+#include "downhaul/Codegen/CPU/Objects.h"
 #include "downhaul/Codegen/Passes.h"
 #include "downhaul/Transforms/Passes.h"
 
@@ -47,6 +48,10 @@ std::vector<PipelineStage> dh::getNvvmPipeline(StringRef chip) {
 
 namespace {
 
+struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
+  Option<std::string> arch{*this, "arch", llvm::cl::desc(cpu::Processor::kHelp)};
+};
+
 struct NvvmPipelineOptions : PassPipelineOptions<NvvmPipelineOptions> {
   Option<std::string> chip{*this, "chip", llvm::cl::desc("The oldest chip to run on"),
                            llvm::cl::init(NvvmToPtxOptions().chip)};
@@ -57,11 +62,23 @@ void buildStages(OpPassManager &passes, ArrayRef<PipelineStage> stages) {
     stage.build(passes);
 }
 
+LogicalResult buildCpuPipeline(OpPassManager &passes, StringRef text,
+                               function_ref<LogicalResult(const Twine &)> fail) {
+  CpuPipelineOptions options;
+  if (failed(options.parseFromString(text)))
+    return failure();
+  std::optional<cpu::Processor> processor = cpu::Processor::parse(options.arch);
+  if (!processor)
+    return fail("unknown arch '" + options.arch + "'");
+  buildStages(passes, getCpuPipeline({processor->vectorBytes(), processor->vectorRegisters()}));
+  return success();
+}
+
 } // namespace
 
 void dh::registerPipelines() {
-  PassPipelineRegistration<>("dh-cpu-pipeline", "Compile traced functions to the LLVM dialect",
-                             [](OpPassManager &passes) { buildStages(passes, getCpuPipeline()); });
+  registerPassPipeline("dh-cpu-pipeline", "Compile traced functions to the LLVM dialect",
+                       buildCpuPipeline, [](auto describe) { describe(CpuPipelineOptions()); });
   PassPipelineRegistration<NvvmPipelineOptions>(
       "dh-nvvm-pipeline", "Compile traced functions to PTX, and host code that launches it",
       [](OpPassManager &passes, const NvvmPipelineOptions &options) {

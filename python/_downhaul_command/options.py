@@ -72,6 +72,13 @@ examples:
   downhaul inspect net.dhp --weights --table | less
   downhaul inspect net.dhp --json
 """
+_CACHE = """\
+DOWNHAUL_CACHE_DIR names the folder, or is 'off'. DOWNHAUL_CACHE_SIZE is its limit, such as 500M.
+
+examples:
+  downhaul cache info
+  downhaul cache clear
+"""
 STAGES = {
     "cpu": ("input", "graph", "kernels", "vector", "llvm-dialect", "llvm", "asm"),
     "cuda": ("input", "graph", "kernels", "gpu", "nvvm", "llvm-dialect", "llvm", "ptx"),
@@ -182,6 +189,13 @@ def _bench(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with times in seconds")
 
 
+def _cache(parser: Parser) -> None:
+    parser.add_argument(
+        "action", choices=("info", "clear"), help="show its folder and size, or empty it"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with sizes in bytes")
+
+
 def _add_program(parser: Parser) -> None:
     parser.add_argument("program", metavar="PROGRAM", help="a .dhp or .mlir file")
 
@@ -225,4 +239,5 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "run": ("call a program on arrays from files", _RUN, _run),
     "compile": ("make a native library of a program, or show a stage", _COMPILE, _compile),
     "bench": ("time a program's compilation and its calls", _BENCH, _bench),
+    "cache": ("show or empty the disk cache of compiled code", _CACHE, _cache),
 }

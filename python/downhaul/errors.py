@@ -1,6 +1,7 @@
 """Downhaul's exceptions, and how any exception comes to name the user's line."""
 
 import builtins
+import dis
 import linecache
 import os
 import re
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from downhaul import _native
+from downhaul._mlir import ir
 
 
 class Error(Exception):
@@ -51,10 +53,13 @@ class FormatError(Error):
     __module__ = "downhaul"
 
 
+OUR_FAULT = "This is a bug in Downhaul, not in your code."
+
 # What compiled code can raise, by name. A front end may add its own.
 ERRORS = vars(builtins) | {"DeviceError": DeviceError, "LinAlgError": np.linalg.LinAlgError}
 
-_LIBRARY_FOLDERS = [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)]
+_OWN_FOLDER = os.path.dirname(__file__) + os.sep
+_LIBRARY_FOLDERS = [_OWN_FOLDER, os.path.dirname(np.__file__) + os.sep]
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 # What a mistake in the user's program raises. Anything else is ours, and keeps its traceback.
@@ -165,6 +170,10 @@ def is_reported_by_library(error: BaseException) -> bool:
 
 def hide_library_frames[E: BaseException](error: E) -> E:
     """Leaves only the user's frames in the traceback, unless the fault is Downhaul's."""
+    if _is_our_slip(error):
+        if OUR_FAULT not in getattr(error, "__notes__", ()):
+            error.add_note(OUR_FAULT)
+        return error
     is_users = isinstance(error, _USER_ERRORS) or getattr(error, "_downhaul_located", False)
     if not is_users and _is_raised_by_library(error):
         return error
@@ -175,6 +184,20 @@ def hide_library_frames[E: BaseException](error: E) -> E:
             kept = TracebackType(kept, frame, frame.f_lasti, line)
         callee = "" if is_user_file(frame.f_code.co_filename) else frame.f_code.co_name
     return error.with_traceback(kept)
+
+
+def _is_our_slip(error: BaseException) -> bool:
+    """Whether our own code has gone wrong, as opposed to refusing something or calling what did."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not (code := last.tb_frame.f_code).co_filename.startswith(_OWN_FOLDER):
+        return False
+    if isinstance(error, AssertionError):
+        return not getattr(error, "_downhaul_located", False)
+    instruction = dis.opname[code.co_code[last.tb_lasti]]
+    is_missing = isinstance(error, AttributeError | NameError) and instruction.startswith("LOAD_")
+    return is_missing or isinstance(error, ir.MLIRError | SystemError)
 
 
 def _is_raised_by_library(error: BaseException) -> bool:

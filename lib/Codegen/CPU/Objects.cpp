@@ -1,13 +1,16 @@
 #include "downhaul/Codegen/CPU/Objects.h"
 #include "../Common/MachineCode.h"
+#include "downhaul/CrashReport.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/Threading.h"
@@ -48,35 +51,29 @@ struct Part {
   Listings listings;
 };
 
-/// The objects of the shared parts that this process has compiled.
-class SharedObjects {
-public:
-  /// Gives the part its object, if there is one.
-  bool find(Part &part, const Processor &processor) {
-    std::string key = keyOf(part, processor);
-    std::scoped_lock lock(mutex);
-    part.object = objects.lookup(key);
-    return !part.object.empty();
-  }
-
-  void add(const Part &part, const Processor &processor) {
-    std::string key = keyOf(part, processor);
-    std::scoped_lock lock(mutex);
-    objects[key] = part.object;
-  }
-
-private:
-  static std::string keyOf(const Part &part, const Processor &processor) {
-    std::string key;
-    llvm::raw_string_ostream stream(key);
-    stream << processor.tuning << " " << processor.features << " ";
-    part.module.get().print(stream, OpPrintingFlags().assumeVerified());
-    return key;
-  }
-
+/// The objects of the shared parts that this process has.
+struct SharedObjects {
   std::mutex mutex;
-  llvm::StringMap<SmallString<0>> objects;
+  llvm::StringMap<std::string> objects;
+
+  static SharedObjects &get() {
+    // Never destroyed: a daemon thread may still compile while the process exits.
+    static SharedObjects &instance = *new SharedObjects;
+    return instance;
+  }
+
+  std::string find(StringRef key) {
+    std::scoped_lock lock(mutex);
+    return objects.lookup(key);
+  }
 };
+
+std::string sharedKeyOf(const Part &part, const Processor &processor) {
+  std::string text = processor.name();
+  llvm::raw_string_ostream stream(text);
+  part.module.get().print(stream, OpPrintingFlags().assumeVerified());
+  return llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(text)));
+}
 
 llvm::Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(const Processor &processor,
                                                                    bool optimize) {
@@ -149,7 +146,10 @@ llvm::Error compile(Part &part, const Processor &processor, bool wantListings) {
 void addToPart(Part &part, LLVM::LLVMFuncOp function, SymbolTable &symbols) {
   symbols.remove(function);
   function->moveBefore(part.module->getBody(), part.module->end());
-  symbols.insert(function.cloneWithoutRegions());
+  LLVM::LLVMFuncOp declaration = function.cloneWithoutRegions();
+  // A location may hold debug information, which is for the definition alone.
+  declaration->setLoc(UnknownLoc::get(function.getContext()));
+  symbols.insert(declaration);
 }
 
 /// Gives a part the constants that it uses, and declarations of the functions that it calls.
@@ -235,6 +235,18 @@ std::optional<Processor> Processor::ofLevel(StringRef level) {
                                     [&](const auto &each) { return each.level <= number; })};
 }
 
+std::optional<Processor> Processor::parse(StringRef text) {
+  auto [model, digits] = text.split(':');
+  if (downhaul::CpuFeatures features; !digits.getAsInteger(16, features))
+    return Processor{model.str(), features};
+  return text.empty() ? host() : ofLevel(text);
+}
+
+std::string Processor::name() const {
+  std::optional<Processor> level = ofLevel(tuning);
+  return level && level->features == features ? tuning : tuning + ":" + llvm::utohexstr(features);
+}
+
 bool Processor::has(StringRef feature) const {
   return features &
          downhaul::selectCpuFeatures([&](const auto &each) { return feature == each.name; });
@@ -252,29 +264,31 @@ void dh::cpu::initializeHostTarget() {
 llvm::Expected<Objects> dh::cpu::compileToObjects(ModuleOp module, const Processor &processor,
                                                   Listings *listings) {
   initializeHostTarget();
-  // Never destroyed: a daemon thread may still compile while the process exits.
-  static SharedObjects &sharedObjects = *new SharedObjects;
   std::vector<Part> parts = split(module);
-  SmallVector<const Part *> toShare;
+  SmallVector<std::pair<std::string, const Part *>> toShare;
   // Threads of their own, since a pool would not survive a fork. They do not touch MLIR.
   std::vector<std::future<llvm::Error>> jobs;
   for (Part &part : llvm::reverse(parts)) {
     if (part.isShared && !listings) {
-      if (sharedObjects.find(part, processor))
+      std::string key = sharedKeyOf(part, processor);
+      part.object = SharedObjects::get().find(key);
+      if (!part.object.empty())
         continue;
-      toShare.push_back(&part);
+      toShare.emplace_back(key, &part);
     }
     part.translated = translateModuleToLLVMIR(*part.module, part.context, "downhaul");
-    jobs.push_back(std::async(std::launch::async, compile, std::ref(part), std::cref(processor),
-                              listings != nullptr));
+    jobs.push_back(std::async(std::launch::async, [&, report = downhaul::CrashWatch::current()] {
+      downhaul::CrashWatch watch(report);
+      return compile(part, processor, listings != nullptr);
+    }));
   }
   llvm::Error errors = llvm::Error::success();
   for (std::future<llvm::Error> &job : jobs)
     errors = llvm::joinErrors(std::move(errors), job.get());
   if (errors)
     return errors;
-  for (const Part *part : toShare)
-    sharedObjects.add(*part, processor);
+  for (const auto &[key, part] : toShare)
+    addSharedObjects({{key, part->object.str().str()}});
 
   Objects objects;
   for (const Part &part : parts) {
@@ -285,4 +299,19 @@ llvm::Expected<Objects> dh::cpu::compileToObjects(ModuleOp module, const Process
     }
   }
   return objects;
+}
+
+SharedObjectList dh::cpu::listSharedObjects() {
+  SharedObjects &shared = SharedObjects::get();
+  std::scoped_lock lock(shared.mutex);
+  SharedObjectList list;
+  for (const auto &[key, object] : shared.objects)
+    list.emplace_back(key, object);
+  return list;
+}
+
+void dh::cpu::addSharedObjects(const SharedObjectList &objects) {
+  SharedObjects &shared = SharedObjects::get();
+  std::scoped_lock lock(shared.mutex);
+  shared.objects.insert(objects.begin(), objects.end());
 }

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from downhaul._mlir import ir
 from downhaul.cli import programs
 from downhaul.cli.progress import step
-from downhaul.cli.reporting import counted, printable
+from downhaul.cli.reporting import amount, counted, printable
 from downhaul.export import formulas, modules
 from downhaul.export.description import Computed, Function, Leaf
 from downhaul.export.program import Program
@@ -46,7 +46,7 @@ def main(options: Namespace) -> None:
         (each["path"], counted(each["calls"], "call")) for each in facts["submodules"]
     )
     sections["Weights"] = _columns(
-        (kind, counted(n["elements"], "element"), counted(n["arrays"], "array"), _size(n["bytes"]))
+        (kind, counted(n["elements"], "element"), counted(n["arrays"], "array"), amount(n["bytes"]))
         for kind in ("parameters", "buffers")
         if (n := facts[kind])["arrays"]
     ) or ["none"]
@@ -146,9 +146,3 @@ def _columns(rows: Iterable[Iterable[str]]) -> list[str]:
     cells = [[*map(printable, row)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def _size(count: int) -> str:
-    units = ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"))
-    sizes = (f"{count / scale:.1f} {unit}" for scale, unit in units if count >= scale)
-    return next(sizes, counted(count, "byte"))

@@ -71,6 +71,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def amount(count: int) -> str:
+    units = ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"))
+    sizes = (f"{count / scale:.1f} {unit}" for scale, unit in units if count >= scale)
+    return next(sizes, counted(count, "byte"))
+
+
 def _message(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

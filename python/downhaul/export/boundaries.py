@@ -34,9 +34,6 @@ class Boundary(FunctionWrapper):
     def __repr__(self) -> str:
         return f"<dh.boundary {self._parts[0]!r} of {self._parts[1]!r}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return boundary, self._parts
-
 
 def boundary(name: str, f: Callable[..., Any]) -> Callable[..., Any]:
     """A function like `f` whose calls `dh.export` keeps apart, as the submodule `name`."""

@@ -18,7 +18,7 @@ from downhaul.export import constants, modules, nests, parameters, signatures
 from downhaul.export.calling import Caller, Code
 from downhaul.export.description import Computed, Description, Form, Function, Leaf
 from downhaul.numpy.specs import ArraySpec, with_placeholders
-from downhaul.runtime import compiler
+from downhaul.runtime import compiler, passes
 from downhaul.runtime.graph import Graph
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call
@@ -174,6 +174,7 @@ def assemble(
 ) -> Program:
     with compiler.lock:
         module = modules.extracted(sources, functions)
+    passes.verify(module.operation, f"exporting {functions[0].name}")
     kept = tuple(name for name in buffers if name in weights)
     description = Description(tuple(functions), tuple(entries), kept, tuple(alternatives))
     return Program(module, description, weights)

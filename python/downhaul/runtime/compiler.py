@@ -1,15 +1,14 @@
 """From a call to a trace, and from a module to machine code, with counts and a log."""
 
-import tempfile
 import threading
 import time
 
-from mlir import ir
-
 from downhaul import _native
-from downhaul.errors import Error, fault_of_user
-from downhaul.runtime import front_ends
+from downhaul._mlir import ir
+from downhaul.errors import fault_of_user
+from downhaul.runtime import disk_cache, front_ends
 from downhaul.runtime.process import STAGES, counters, is_logging, log
+from downhaul.runtime.reproducers import Reproducer
 from downhaul.runtime.target import HOST, Target
 from downhaul.tracing.builder import context
 from downhaul.tracing.capture.front_end import FrontEnd
@@ -48,9 +47,18 @@ def to_text(module: ir.Operation) -> str:
 
 def compile_module(module: ir.Operation, name: str, target: Target = HOST) -> _native.Code:
     start = time.perf_counter()
+    keep_stages = is_logging(STAGES)
     with lock:
-        code, _ = _compile(module, name, target, keep_stages=is_logging(STAGES))
+        bytecode = _native.to_compiler_input(module)
+        slot = disk_cache.Slot(bytecode, target)
+        if not keep_stages and (code := slot.load()):
+            counters["disk_hits"] += 1
+            log(f"loaded {name} from the disk cache in {_since(start)}")
+            return code
+        with slot.sharing_kernels():
+            code, _ = _compile(module, bytecode, name, target, keep_stages)
         counters["compiles"] += 1
+    slot.store(code)
     stages = ", ".join(f"{stage} {seconds * 1e3:.1f}" for stage, seconds in code.stage_seconds)
     log(f"compiled {name} in {_since(start)}: {stages}")
     return code
@@ -58,29 +66,23 @@ def compile_module(module: ir.Operation, name: str, target: Target = HOST) -> _n
 
 def compile_for_stages(module: ir.Operation, name: str, target: Target) -> dict[str, str]:
     with lock:
-        return _compile(module, name, target, keep_stages=True)[1]
+        bytecode = _native.to_compiler_input(module)
+        return _compile(module, bytecode, name, target, keep_stages=True)[1]
 
 
 def _compile(
-    module: ir.Operation, name: str, target: Target, keep_stages: bool
+    module: ir.Operation, bytecode: bytes, name: str, target: Target, keep_stages: bool
 ) -> tuple[_native.Code, dict[str, str]]:
+    reproducer = Reproducer(f"compiling {name}", target.options)
+    report = reproducer.crash_report(bytecode)
     code, errors, later_stages = _native.compile(
-        module, target.is_cuda, target.arch or "", keep_stages
+        context(), bytecode, target.is_cuda, target.arch or "", keep_stages, report
     )
     stages = dict([("input", to_text(module)), *later_stages]) if keep_stages else {}
     for stage, text in stages.items():
         log(f"{name}, stage {stage}:\n{text}", STAGES)
     if code is None:
-        if fault := fault_of_user(errors):
-            raise fault
-        with tempfile.NamedTemporaryFile(
-            "w", prefix="downhaul-", suffix=".mlir", delete=False
-        ) as file:
-            file.write(to_text(module))
-        raise Error(
-            f"internal error while compiling {name}. This is a bug in Downhaul, not in your code.\n"
-            f"{errors.rstrip()}\nTo reproduce it: downhaul-opt {target.pipeline} {file.name}"
-        )
+        raise fault_of_user(errors) or reproducer.error(to_text(module), errors)
     return code, stages
 
 

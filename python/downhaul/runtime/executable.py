@@ -12,17 +12,19 @@ from downhaul.errors import DeviceError, TraceError, UnsupportedError, locate
 from downhaul.libraries.saving import Case, save_library
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
+from downhaul.runtime.pickling import Unpicklable
 from downhaul.runtime.target import Target
 from downhaul.tracing.capture.tracer import TracedCall
 
 
-class Executable(Dispatcher):
+class Executable(Dispatcher, Unpicklable):
     """A compiled graph, made by `Graph.compile`.
 
     It is called like the traced function. A call for which the trace does not hold is an error.
     """
 
     __module__ = "downhaul"
+    _refusal = "an Executable; pickle dh.jit(f), or the Program that dh.export gives"
 
     def __init__(self, module: ir.Operation, traced: TracedCall, name: str, target: Target) -> None:
         super().__init__()

@@ -8,16 +8,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from downhaul import _native
-from downhaul._mlir import ir, passmanager
-from downhaul.errors import Error, UnsupportedError, hide_library_frames
+from downhaul._mlir import ir
+from downhaul.errors import OUR_FAULT, UnsupportedError, hide_library_frames
 from downhaul.numpy.specs import with_placeholders
 from downhaul.runtime import compiler, cuda, metadata
 from downhaul.runtime.executable import Executable
 from downhaul.runtime.jit import Jitted
 from downhaul.runtime.metadata import TensorMetadata
+from downhaul.runtime.passes import run_passes
+from downhaul.runtime.pickling import Unpicklable
 from downhaul.runtime.signature import main_function
 from downhaul.runtime.target import Target
-from downhaul.tracing.builder import context
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call, TracedCall
 from downhaul.tracing.results import Placement
@@ -32,10 +33,11 @@ class Node(NamedTuple):
     meta: TensorMetadata | None
 
 
-class Graph:
+class Graph(Unpicklable):
     """A traced call, made by `dh.trace`. `str` gives its MLIR."""
 
     __module__ = "downhaul"
+    _refusal = "a Graph; pickle dh.jit(f), or the Program that dh.export gives"
 
     def __init__(self, module: ir.Operation, traced: TracedCall, name: str) -> None:
         self._module = module
@@ -95,15 +97,8 @@ class Graph:
 
     def run_passes(self, passes: str) -> Graph:
         """A new graph, after passes named as in `"dh-functionalize,dh-cse"`."""
-        with compiler.lock:
-            manager = passmanager.PassManager("builtin.module", context())
-            manager.add(passes)
-            module = self._module.clone(ip=False).operation
-            try:
-                manager.run(module)
-            except ir.MLIRError as error:
-                raise Error(f"{passes}: {error}") from None
-        return Graph(module, self._traced, self._name)
+        blame = "If the graph was ready for those passes, this is a bug in Downhaul."
+        return self._after(passes, blame)
 
     def compile(self, target: str = "cpu", arch: str | None = None) -> Executable:
         """Compiles the graph. `arch` is a level such as "x86-64-v3" or a chip such as "sm_90",
@@ -112,6 +107,9 @@ class Graph:
         if not resolved.is_cuda:
             cuda.check_on_host(self._traced.program)
         return Executable(self._module, self._traced, self._name, resolved)
+
+    def _after(self, passes: str, blame: str = OUR_FAULT) -> Graph:
+        return Graph(run_passes(self._module, passes, blame).operation, self._traced, self._name)
 
 
 def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs: Any) -> Graph:
@@ -133,7 +131,7 @@ def trace(f: Callable[..., Any], /, *args: Any, dynamic: bool = False, **kwargs:
         raise
     graph = Graph(traced.module.module.operation, traced, compiler.name_of(f))
     is_marked = traced.module.has_functionalize
-    return graph.run_passes("dh-functionalize{only-marked}") if is_marked else graph
+    return graph._after("dh-functionalize{only-marked}") if is_marked else graph
 
 
 def _metadata(value: Input | Placement, notes: Mapping[str, Any] | None) -> TensorMetadata:

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import operator
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
@@ -11,6 +10,7 @@ from downhaul import checking
 from downhaul.errors import TraceError, hide_library_frames, locate
 from downhaul.runtime import compiler, cuda
 from downhaul.runtime.dispatcher import Dispatcher
+from downhaul.runtime.pickling import Picklable
 from downhaul.runtime.process import log
 from downhaul.runtime.target import Target, check_target
 from downhaul.tracing.capture import calls
@@ -21,7 +21,7 @@ from downhaul.tracing.capture.tracer import Call
 _ATTEMPTS = 3
 
 
-class Jitted(Dispatcher):
+class Jitted(Dispatcher, Picklable):
     """A function that is traced and compiled whenever no earlier trace holds for a call."""
 
     __wrapped__: Callable[..., Any]
@@ -43,14 +43,16 @@ class Jitted(Dispatcher):
     def __repr__(self) -> str:
         return f"<compiled function {compiler.name_of(self.__wrapped__)}>"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name if it has taken the function's place, since then the function has no name."""
-        name = compiler.name_of(self.__wrapped__)
-        found: object = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        parts = self.__wrapped__, self._static, self._dynamic, self._target
-        return name if found is self else (Jitted, parts)
+    def _state(self) -> tuple[Any, ...]:
+        return self.__wrapped__, self._static, self._dynamic, self._target
+
+    def _restore(self, *state: Any) -> None:
+        Jitted.__init__(self, *state)
+
+    def _kind_of_copy(self) -> type:
+        from downhaul.runtime.sharing import JittedCopy  # which imports this module
+
+        return JittedCopy
 
     def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
         return calls.call(self.__wrapped__, *args, **kwargs)

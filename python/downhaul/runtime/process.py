@@ -18,8 +18,8 @@ counters = dict.fromkeys(
 
 
 def stats() -> dict[str, int]:
-    """Counts, since the process started, of `traces`, `compiles` and `memory_hits`: the calls that
-    found compiled code waiting."""
+    """Counts, since the process started, of `traces`, `compiles`, `disk_hits` (the compiles that
+    the disk cache has spared) and `memory_hits` (the calls that found compiled code waiting)."""
     return counters | {"memory_hits": _native.memory_hits()}
 
 

@@ -36,9 +36,16 @@ class Target(NamedTuple):
         return self.name == "cuda"
 
     @property
-    def pipeline(self) -> str:
-        """The option with which `downhaul-opt` runs its passes."""
-        return f"--dh-nvvm-pipeline=chip={self.arch}" if self.is_cuda else "--dh-cpu-pipeline"
+    def processor(self) -> str:
+        """The model and the features that its host code is generated for."""
+        return _native.processor_name(self.is_cuda, self.arch or "")
+
+    @property
+    def options(self) -> list[str]:
+        """With which `downhaul-opt` does all that the JIT does, on any machine."""
+        arch = f"arch={self.processor}"
+        pipeline = f"nvvm-pipeline=chip={self.arch}" if self.is_cuda else f"cpu-pipeline={arch}"
+        return [f"--dh-{pipeline}", f"--dh-check-machine-code={arch}"]
 
 
 HOST = Target("cpu", None)

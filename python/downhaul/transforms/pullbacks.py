@@ -17,6 +17,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.numpy.counter_draws import STATE
 from downhaul.numpy.operands import to_shape
 from downhaul.runtime.jit import jit
+from downhaul.runtime.pickling import Unpicklable
 from downhaul.runtime.signature import shape_and_dtype
 from downhaul.tracing import size_values
 from downhaul.tracing.builder import ELEMENT_NAMES, Value, escaped, parsed_attribute, parsed_type
@@ -67,8 +68,10 @@ def _pull(tape: Tape, cotangent: Any) -> Any:
     )
 
 
-class _Recording(Fixture):
+class _Recording(Fixture, Unpicklable):
     """The `dh.vjp` op of an ended trace. Its sides have no shapes, which may differ by call."""
+
+    _refusal = "a pullback of dh.vjp; pickle the function, and call dh.vjp where it lands"
 
     def __init__(self, tape: Tape) -> None:
         # Keeps the op's module alive.

@@ -24,6 +24,13 @@ struct Processor {
   static Processor host();
   /// A level such as "x86-64-v3", or null.
   static std::optional<Processor> ofLevel(StringRef level);
+  /// A level, a `name()`, or nothing for the host.
+  static std::optional<Processor> parse(StringRef text);
+  static constexpr const char *kHelp =
+      "A level such as x86-64-v3, or a reproducer's MODEL:FEATURES; by default the host";
+
+  /// Says all of it, so that another machine can generate the same code.
+  std::string name() const;
 
   bool has(StringRef feature) const;
   int vectorBytes() const { return has("avx512f") ? 64 : has("avx") ? 32 : 16; }
@@ -36,6 +43,12 @@ void initializeHostTarget();
 /// compiled on several threads.
 llvm::Expected<Objects> compileToObjects(ModuleOp module, const Processor &processor,
                                          Listings *listings);
+
+/// The objects of the kernels that serve all programs, by key. A process compiles each only once,
+/// and may hand them to another process of the same build.
+using SharedObjectList = std::vector<std::pair<std::string, std::string>>;
+SharedObjectList listSharedObjects();
+void addSharedObjects(const SharedObjectList &objects);
 
 } // namespace mlir::dh::cpu
 

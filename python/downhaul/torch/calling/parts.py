@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from downhaul import _native
-from downhaul._mlir import ir, passmanager
+from downhaul._mlir import ir
 from downhaul._native import StepKind
-from downhaul.errors import Error, fault_of_user
 from downhaul.runtime import compiler
 from downhaul.runtime.graph import Graph
+from downhaul.runtime.passes import module_of, run_passes
 from downhaul.runtime.signature import main_function, shape_and_dtype
 from downhaul.torch.calling import tensors
 from downhaul.torch.values.dtypes import to_torch
@@ -47,17 +47,6 @@ def functional(traced: TracedCall) -> ir.Module:
     return module
 
 
-def run_passes(module: ir.Operation, passes: str) -> ir.Module:
-    """On a copy."""
-    copy = _module_of(op.operation for op in module.regions[0].blocks[0])
-    try:
-        passmanager.PassManager.parse(f"builtin.module({passes})", context()).run(copy.operation)
-    except ir.MLIRError as error:
-        said = "\n".join(f"{each.location}: {each.message}" for each in error.error_diagnostics)
-        raise fault_of_user(said) or Error(f"{passes}: {said}") from None
-    return copy
-
-
 def option(name: str, numbers: Iterable[int]) -> str:
     listed = ",".join(map(str, numbers))
     return f"{name}={listed}" if listed else ""
@@ -65,7 +54,7 @@ def option(name: str, numbers: Iterable[int]) -> str:
 
 def functions(module: ir.Module) -> list[ir.Module]:
     """Each in a module of its own, as its `@main`."""
-    modules = [_module_of([op.operation]) for op in module.body]
+    modules = [module_of([op.operation]) for op in module.body]
     for each in modules:
         each.body.operations[0].attributes["sym_name"] = string_attribute("main")
     return modules
@@ -120,13 +109,6 @@ def as_graph(
     )
     traced = TracedModule(module, inputs, blocks, results, (), False, notes or Notes())
     return Graph(module.operation, TracedCall(traced, _program(traced, device)), name)
-
-
-def _module_of(functions: Iterable[ir.Operation]) -> ir.Module:
-    module = ir.Module.create(ir.Location.unknown(context()))
-    for function in functions:
-        function.clone(ip=ir.InsertionPoint(module.body))
-    return module
 
 
 def _marked(module: ir.Operation, side: str, name: str) -> list[ir.Attribute | None]:

@@ -14,6 +14,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.graph import Graph
+from downhaul.runtime.passes import run_passes
 from downhaul.torch.calling import parts, tensors
 from downhaul.torch.values.dtypes import to_torch
 from downhaul.tracing.capture.program import Program, Step
@@ -115,7 +116,7 @@ class Inference(Runner):
         self._compile_graph = compile_graph
 
     def _compile(self, inputs: Tensors) -> None:
-        module = parts.run_passes(parts.functional(self._traced).operation, parts.SIMPLIFY)
+        module = run_passes(parts.functional(self._traced).operation, parts.SIMPLIFY)
         notes = Notes(inputs=self._traced.module.notes.inputs)
         graph = parts.as_graph(module, self._name, self._device, notes)
         self._function = compiled(self._compile_graph, graph, inputs)

@@ -9,6 +9,7 @@ from torch import fx
 from torch.utils.weak import WeakIdKeyDictionary
 
 from downhaul.aot import Compiler
+from downhaul.runtime.passes import run_passes
 from downhaul.torch.calling import parts
 from downhaul.torch.calling.runners import Runner, Tensors, compiled
 from downhaul.torch.dynamo import walker
@@ -45,7 +46,7 @@ class Frozen(Runner):
         if self._device is None and self._compile_graph is parts.compile_part:
             options += " pack=true"
         passes = f"{parts.SIMPLIFY},dh-hoist-frozen{{{options}}}"
-        whole = parts.run_passes(parts.functional(self._traced).operation, passes)
+        whole = run_passes(parts.functional(self._traced).operation, passes)
         main, *once = parts.functions(whole)
         for module in once:
             self._weights = parts.shared_arguments(module.operation)
