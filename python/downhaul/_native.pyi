@@ -4,8 +4,8 @@ from types import FrameType
 from typing import Any, Self, final, overload
 
 import numpy as np
-from mlir import ir
 
+from downhaul._mlir import ir
 from downhaul.runtime.reproducers import CrashReport
 from downhaul.tracing.capture.program import Program
 
