@@ -89,10 +89,20 @@ class _Entries:
                     self._add(partial(_widened, count))
         if not self._serves(_unchanged):
             self._add(_unchanged)
-        if shapes and not self._serves(single := partial(_single, int(shapes[0][0]))):
-            with suppress(Exception):
-                self._add(single)
+        for resized in self._singles(shapes[0]) if shapes else ():
+            if not self._serves(resized):
+                with suppress(Exception):
+                    self._add(resized)
         return self._functions
+
+    def _singles(self, shape: Sequence[Any]) -> list[Resizing]:
+        """A batch of 1. PyTorch's models also treat a sequence of 1 apart, where its length varies."""
+        resizing = partial(partial, _replaced, tuple(map(int, shape[:2])))
+        if len(shape) < 2 or not self._functions[0].is_torch:
+            return [resizing((1,))]
+        batch, length = (max(int(size), ORDINARY_SIZE) for size in shape[:2])
+        varies = self._serves(resizing((batch, length + 1)))
+        return [*map(resizing, [(1,), (batch, 1), (1, 1)] if varies else [(1,)])]
 
     def _serves(self, resized: Resizing) -> bool:
         return any(self._given[x.is_torch].is_served_by(x, resized) for x in self._functions)
@@ -120,8 +130,8 @@ def _widened(axis_count: int, axis: int, size: int) -> int:
     return max(size, ORDINARY_SIZE) if axis < axis_count else size
 
 
-def _single(batch: int, axis: int, size: int) -> int:
-    return 1 if axis == 0 and size == batch else size
+def _replaced(old: Sequence[int], new: Sequence[int], axis: int, size: int) -> int:
+    return new[axis] if axis < len(new) and size == old[axis] else size
 
 
 def _alternatives(

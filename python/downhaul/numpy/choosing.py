@@ -33,7 +33,9 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     dtype = promoted_type(*choices)
     chosen = traced(choices.pop(), dtype)
     for condition in reversed(conditions):
-        chosen = np.where(condition, traced(choices.pop(), dtype), chosen)
+        choice = traced(choices.pop())
+        check_cast("select", choice.dtype, dtype, "same_kind")
+        chosen = np.where(condition, traced(choice, dtype), chosen)
     return chosen.copy()
 
 

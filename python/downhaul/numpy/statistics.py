@@ -10,6 +10,7 @@ from downhaul.numpy.operands import to_axes, to_dtype
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.decompositions import kept_shape
 from downhaul.tracing.sizes import element_count, is_inexact
+from downhaul.tracing.symbolic import is_surely_less
 
 
 def _aligned(weights: Any, x: Any, axis: Any) -> Any:
@@ -32,6 +33,9 @@ def average(
     x = traced(a)
     if weights is None:
         mean = x.mean(axis, keepdims=keepdims)
+        if not is_surely_less(0, mean.size):
+            has_elements = mean.size > 0 if type(mean.size) is int else traced(mean.size) > 0
+            require(has_elements, ZeroDivisionError, "average: the result has no elements")
         count = element_count(x.shape[index] for index in to_axes(axis, x.ndim))
         total = traced(count, mean.dtype)[()]
     else:

@@ -43,6 +43,8 @@ MISTAKES = [
     ("np.gradient(column)", ValueError, "needs 2 elements"),
     ("np.interp(v, u, v)", ValueError, "equally long"),
     ("np.average(a, weights=v)", TypeError, "`axis` is needed"),
+    ("np.average(a[:0], 1)", ZeroDivisionError, "no elements"),
+    ("np.select([v > 0], [1], v.astype('u1'))", TypeError, "int64 to uint8"),
     ("np.nanmax(empty)", ValueError, "no identity"),
     ("np.quantile(v[:0], 0.5)", IndexError, "no elements"),
     ("np.sort(z)", np.exceptions.AxisError, "out of bounds"),
@@ -58,6 +60,7 @@ MISTAKES = [
     ("np.add.accumulate(z)", TypeError, "no axis"),
     # These show only when the compiled code runs.
     ("np.average(v, weights=v * 0)", ZeroDivisionError, "sum to zero"),
+    ("np.average(a[a[:, 0] > 99], 1)", ZeroDivisionError, "no elements"),
     ("np.cov(a, aweights=v)", ValueError, "negative"),
     ("np.nanargmax(nans[:1], 0)", ValueError, "All-NaN"),
     ("np.percentile(v, n + 99)", ValueError, r"\[0, 100\]"),

@@ -187,6 +187,7 @@ def test_a_transformer():
     assert_close(result.logits, model(ids).logits.detach())
     assert result[0] is result["logits"] and result.loss is None and [*result] == ["logits"]
     assert program.graph.outputs[0].meta.shape == (-1, -1, 32)
+    assert_close(program(ids[:, :1], use_cache=False).logits, model(ids[:, :1]).logits.detach())
     hidden = torch.randn(2, 3, 8)
     assert_close(program.submodule(path)(hidden), model.get_submodule(path)(hidden))
     with pytest.raises(dh.UnsupportedError, match="is a DynamicCache"):

@@ -176,6 +176,25 @@ def test_what_a_trace_cannot_show_is_refused(function, message):
     assert torch.get_default_dtype() is torch.float32
 
 
+@pytest.mark.parametrize("size", [2, 100])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x > 0).argmax(),
+        lambda x: (x > 0).abs(),
+        lambda x: x @ x.double(),
+        lambda x: x.long().softmax(0),
+        lambda x: (x + 1j).sort(),
+    ],
+)
+def test_dtypes_that_eager_rejects(function, size):
+    x = torch.ones(size, size)
+    with pytest.raises((RuntimeError, ValueError)) as eager:
+        function(x)
+    with pytest.raises(eager.type, match=r"test_jit.py:\d+"):
+        dh.trace(function, x)
+
+
 def test_tensors_that_cannot_be_passed_are_refused():
     compiled = dh.jit(torch.neg)
     compiled(torch.ones(3))

@@ -218,6 +218,30 @@ def test_results_that_are_not_used():
     assert x.grad.tolist() == [1, 1, 1] and y.grad is None and z.grad.tolist() == [0, 0, 0]
 
 
+def test_a_backward_pass_frees_only_what_its_own_ops_saved():
+    def f(x, w):
+        shared = (x + w).exp()
+        return x.sin(), (w * x).tanh(), shared * 2, shared.cos(), x + 1
+
+    found = []
+    for function in (compiled(f), f):
+        x, w = torch.arange(3.0, requires_grad=True), torch.ones(3, requires_grad=True)
+        results = function(x, w)
+        for index in (0, 4, 2, 1, 4):
+            results[index].sum().backward()
+        for index in (0, 3):
+            with pytest.raises(RuntimeError, match="second time"):
+                results[index].sum().backward()
+        results = function(x, w)
+        results[0].sum().backward()
+        with torch.no_grad():
+            x += 1
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            results[1].sum().backward()
+        found.append((x.grad, w.grad))
+    torch.testing.assert_close(*found)
+
+
 def test_the_life_of_a_backward_graph():
     def f(x, w):
         return (x @ w).tanh()

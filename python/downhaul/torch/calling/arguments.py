@@ -24,6 +24,8 @@ class Argument:
     array: Array
     fake: torch.Tensor
     requires_grad: bool
+    # The fake's, before any write.
+    grad_fn: Any
 
     @property
     def new_sources(self) -> int:
@@ -70,7 +72,7 @@ class Arguments:
             fakes.differentiable.add(array.storage)
             if self._is_grad_enabled:
                 levels.differentiate_function()
-        self._arguments[taken] = Argument(source, array, fake, requires_grad)
+        self._arguments[taken] = Argument(source, array, fake, requires_grad, fake.grad_fn)
         return fakes.scope.remember(source, fake)
 
     def guard_offset(self, tensor: torch.Tensor) -> None:

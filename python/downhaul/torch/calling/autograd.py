@@ -12,7 +12,8 @@ from downhaul.errors import UnsupportedError
 from downhaul.partition import min_cut
 from downhaul.runtime import compiler
 from downhaul.runtime.graph import Graph
-from downhaul.torch.calling import parts
+from downhaul.runtime.passes import run_passes
+from downhaul.torch.calling import lifetimes, parts
 from downhaul.torch.calling.runners import Runner, Tensors, compiled, copied
 from downhaul.tracing.capture.program import Program
 from downhaul.tracing.capture.tracer import TracedCall
@@ -51,6 +52,7 @@ class Training(Runner):
         # For each output, a bit for each input that it depends on.
         self._sources = [*details.block_sources, *filter(None, details.write_sources)]
         self._differentiable = [index for index, bits in enumerate(self._sources) if bits]
+        self._saving_ops = details.saving_ops
         wanted = reduce(or_, self._sources)
         self._variables = [each.index for each in inputs if wanted >> each.index & 1]
         self._backwards: dict[tuple[bool, ...], Callable[..., Tensors]] = {}
@@ -64,7 +66,7 @@ class Training(Runner):
             parts.option("results", [results[index] for index in self._differentiable]),
         )
         passes = f"dh-add-backward{{{' '.join(options)}}},{parts.SIMPLIFY}"
-        module = parts.run_passes(parts.functional(self._traced).operation, passes)
+        module = run_passes(parts.functional(self._traced).operation, passes)
         blocks = enumerate(self._sources[: self._block_count])
         notes = Notes(
             inputs=self._traced.module.notes.inputs,
@@ -111,7 +113,9 @@ class Training(Runner):
         return (*outputs, history)
 
     def backward(self, ctx: Any, given: Sequence[torch.Tensor | None]) -> Sequence[Any]:
-        history, *kept = ctx.saved_tensors
+        pairs = zip(self._differentiable, self._saving_ops, strict=True)
+        used = [bits for index, bits in pairs if given[index] is not None]
+        history, *kept = lifetimes.saved_tensors(ctx, self._saving_ops, used)
         for index, strides in enumerate(ctx.strides):
             if kept[index].stride() != strides:
                 kept[index] = copied(kept[index], strides)
@@ -143,7 +147,7 @@ class Training(Runner):
             if any(absent):
                 numbered = enumerate(absent, len(arguments) - len(absent))
                 dropped = parts.option("arguments", (index for index, each in numbered if each))
-                module = parts.run_passes(graph._module, f"dh-drop-cotangents{{{dropped}}}")
+                module = run_passes(graph._module, f"dh-drop-cotangents{{{dropped}}}")
                 graph = parts.as_graph(module, graph._name, self._device)
             self._backwards[absent] = compiled(self._compilers.backward, graph, arguments)
         return self._backwards[absent]

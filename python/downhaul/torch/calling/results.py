@@ -12,6 +12,7 @@ import torch
 from downhaul.errors import UnsupportedError
 from downhaul.runtime.metadata import metadata
 from downhaul.torch.calling import tensors
+from downhaul.torch.calling.lifetimes import SavingOps
 from downhaul.tracing import derivatives, layout
 from downhaul.tracing.capture.front_end import Traced
 from downhaul.tracing.capture.outputs import Builder, Outputs
@@ -38,6 +39,8 @@ class TensorCall(NamedTuple):
     # For each input that is written, and each block, a bit for each input in its new history.
     write_sources: tuple[int, ...]
     block_sources: tuple[int, ...]
+    # For each block with such a history, and then each input, what `SavingOps` finds in it.
+    saving_ops: tuple[int, ...]
 
     @property
     def needs_autograd(self) -> bool:
@@ -61,6 +64,11 @@ class TensorOutputs(Outputs):
         self._sources = [self._sources_of(each) for each in self.traced]
         self._write_sources = {x: x.new_sources & self._variables for x in self._arguments}
         self._refuse_new_leaves()
+        self._histories = SavingOps(each.grad_fn for each in self._arguments)
+        # By block, or by argument.
+        self._saving_ops: dict[int | Argument | None, int] = defaultdict(int)
+        for each in filter(self._write_sources.get, self._arguments):
+            self._saving_ops[each] = self._saving_ops_of(each.fake)
 
     def arrays(self) -> list[Array]:
         return [each.array for each in self.traced]
@@ -72,8 +80,10 @@ class TensorOutputs(Outputs):
         if written := [each.source for each in self._arguments if each.array.storage.writes]:
             steps.call(tensors.note_writes, *written)
         results = list(zip(self.traced, module.results, self._sources, strict=True))
-        for _, placement, sources in results:
+        for traced, placement, sources in results:
             self._block_sources[placement.block] |= sources
+            if sources:
+                self._saving_ops[placement.block] |= self._saving_ops_of(traced.value)
         unclaimed: dict[int | None, tuple[Shape, DType]] = dict(enumerate(module.blocks))
         for traced, placement, sources in results:
             block, start, is_live = placement.block, 0, bool(sources)
@@ -97,11 +107,14 @@ class TensorOutputs(Outputs):
 
     def details(self, slots: Slots) -> TensorCall:
         arguments = [self._argument(each.index)[0] for each in self._inputs]
+        blocks = [block for block in range(len(self._blocks)) if self._block_sources[block]]
+        rewritten = [each for each in arguments if each and self._write_sources[each]]
         return TensorCall(
             tuple(slots[each.source] if each else None for each in arguments),
             tuple(bool(each and each.requires_grad) for each in arguments),
             tuple(self._write_sources[each] if each else 0 for each in arguments),
             tuple(self._block_sources[block] for block in range(len(self._blocks))),
+            tuple(self._saving_ops[each] for each in (*blocks, *rewritten)),
         )
 
     def notes(self) -> Notes:
@@ -129,6 +142,11 @@ class TensorOutputs(Outputs):
             return 0
         with torch.enable_grad():
             return self._recorder.enter(traced.value) & self._variables
+
+    def _saving_ops_of(self, fake: torch.Tensor) -> int:
+        # A view makes its history anew if its base has been written.
+        with self._recorder.paused():
+            return self._histories.behind(fake)
 
     def _refuse_new_leaves(self) -> None:
         wanted = [x.value for x in self.traced if not x.is_number and x.value.requires_grad]

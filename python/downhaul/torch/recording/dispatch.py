@@ -18,6 +18,7 @@ from downhaul import _native
 from downhaul.errors import UnsupportedError, count_as_library, locate
 from downhaul.torch import aten as _decompositions  # noqa: F401
 from downhaul.torch.recording import reinterpretations, schemas, special_ops, views  # noqa: F401
+from downhaul.torch.recording.dtype_checks import DTypeChecks
 from downhaul.torch.registry import COMPOSITES, DECOMPOSITIONS, Op
 from downhaul.torch.values.dtypes import from_torch, to_torch
 from downhaul.torch.values.fakes import Fakes
@@ -71,6 +72,7 @@ class Recorder(Fakes):
         self._decompositions = decompositions
         self._unsupported = unsupported
         self._mode = _Mode(self)
+        self._dtype_checks = DTypeChecks(self)
         # Of the derivatives that flow into the op that the user has called.
         self.sources = 0
 
@@ -97,6 +99,7 @@ class Recorder(Fakes):
         kwargs = {name: self._owned(value) for name, value in kwargs.items()}
         if self.is_in_op:
             return self._dispatch(op, args, kwargs)
+        self._dtype_checks.check(op, args, kwargs)
         self.sources = reduce(or_, map(self.enter, tensors_in((*args, *kwargs.values()))), 0)
         self.is_in_op = True
         try:
