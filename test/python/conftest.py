@@ -2,7 +2,10 @@
 
 import gc
 import os
+import random
+import sys
 
+import numpy as np
 import pytest
 
 import downhaul as dh
@@ -14,6 +17,16 @@ os.environ["DOWNHAUL_CACHE_DIR"] = "off"
 
 # Keeps the garbage collector from walking PyTorch's modules again and again.
 gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test draws the same numbers, whichever others have run."""
+    random.seed(0)
+    np.random.seed(0)
+    dh.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ class _Entries:
         return self._functions
 
     def _singles(self, shape: Sequence[Any]) -> list[Resizing]:
-        """A batch of 1. PyTorch's models also treat a sequence of 1 apart, where its length varies."""
+        """A batch of 1, and for PyTorch a sequence of 1 too, where its length varies."""
         resizing = partial(partial, _replaced, tuple(map(int, shape[:2])))
         if len(shape) < 2 or not self._functions[0].is_torch:
             return [resizing((1,))]

@@ -15,7 +15,7 @@ _ALL_OPS = -1
 
 
 class SavingOps:
-    """Numbers the ops that save tensors, in the histories of fakes, back to those of `arguments`."""
+    """Numbers the ops that save tensors in the histories of fakes, back to `arguments`."""
 
     def __init__(self, arguments: Iterable[Any]) -> None:
         self._bits: dict[Any, int] = dict.fromkeys([None, *arguments], 0)
