@@ -106,6 +106,8 @@ std::shared_ptr<LoadedCode> downhaul::compileAndLoad(mlir::Operation *module, co
   };
   if (mlir::failed(mlir::verify(module)))
     return nullptr;
+  if (afterStage)
+    afterStage("input", module);
 
   Processor processor = *getProcessor(target);
   for (const mlir::dh::PipelineStage &stage : getPipeline(target, processor)) {

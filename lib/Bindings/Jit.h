@@ -47,7 +47,8 @@ struct Target {
 /// Receives the name and text of each stage of a compilation.
 using StageListener = std::function<void(const std::string &name, const std::string &text)>;
 
-/// Is called after the passes of each stage, and may change the module.
+/// Is called with the stage "input", and then after the passes of each stage. It may change the
+/// module.
 using StageHook = std::function<void(std::string_view stage, mlir::Operation *module)>;
 
 /// Runs a supported target's pipeline on a module, in place, then compiles and loads the result.

@@ -4,6 +4,7 @@
 #include "BuildId.h"
 
 #include "downhaul/Codegen/CPU/Objects.h"
+#include "downhaul/Codegen/Explain.h"
 #include "downhaul/CrashReport.h"
 #include "downhaul/Dialect/Bytecode.h"
 #include "downhaul/Registration.h"
@@ -20,10 +21,16 @@
 #include <nanobind/stl/vector.h>
 
 using namespace downhaul;
+namespace explain = mlir::dh::explain;
 
 namespace {
 
 using Stages = std::vector<std::pair<std::string, std::string>>;
+
+/// Python's handle on an observer, which a compilation may outlive.
+struct ObserverHandle {
+  std::shared_ptr<explain::Observer> observer;
+};
 
 nb::object capsuleOf(nb::handle object) { return object.attr(MLIR_PYTHON_CAPI_PTR_ATTR); }
 
@@ -72,7 +79,7 @@ CrashReport toCrashReport(const nb::tuple &report) {
 
 /// Gives the code or None, the diagnostics and the stages.
 nb::tuple compile(nb::handle context, const nb::bytes &input, bool isCuda, const std::string &arch,
-                  bool keepStages, const nb::tuple &crashReport) {
+                  bool keepStages, const nb::tuple &crashReport, const ObserverHandle *observed) {
   // `compileAndLoad` verifies, and keeps the diagnostics.
   mlir::ParserConfig config(toContext(context), /*verifyAfterParse=*/false);
   CrashReport report = toCrashReport(crashReport);
@@ -82,6 +89,11 @@ nb::tuple compile(nb::handle context, const nb::bytes &input, bool isCuda, const
     listener = [&](const std::string &name, const std::string &text) {
       stages.emplace_back(name, text);
     };
+  StageHook hook;
+  if (observed)
+    hook = [observer = observed->observer](std::string_view stage, mlir::Operation *module) {
+      observer->afterStage(stage, module);
+    };
   std::string errors;
   std::shared_ptr<LoadedCode> loaded;
   {
@@ -89,7 +101,7 @@ nb::tuple compile(nb::handle context, const nb::bytes &input, bool isCuda, const
     nb::gil_scoped_release released;
     CrashWatch watch(&report);
     if (mlir::OwningOpRef<mlir::Operation *> module = mlir::parseSourceString(bytecode, config))
-      loaded = compileAndLoad(*module, {isCuda, arch}, listener, errors);
+      loaded = compileAndLoad(*module, {isCuda, arch}, listener, errors, hook);
     else
       errors = "the module's bytecode cannot be read";
   }
@@ -127,6 +139,17 @@ void bindStorage(nb::module_ &module) {
   });
 }
 
+void bindObservers(nb::module_ &module) {
+  nb::class_<ObserverHandle>(module, "Observer").def("read", [](const ObserverHandle &handle) {
+    return handle.observer->read();
+  });
+  module.def("create_recorder", [] { return ObserverHandle{explain::createRecorder()}; });
+  module.def("create_stopwatch", [] { return ObserverHandle{explain::createStopwatch()}; });
+  module.def("create_counter", [] { return ObserverHandle{explain::createCounter()}; });
+  module.def("describe_graph",
+             [](nb::handle graph) { return explain::describeGraph(toOperation(graph)); });
+}
+
 } // namespace
 
 NB_MODULE(_native, module) {
@@ -162,11 +185,13 @@ NB_MODULE(_native, module) {
   module.def("is_supported_arch", [](bool isCuda, const std::string &arch) {
     return Target{isCuda, arch}.isSupported();
   });
-  module.def("compile", compile);
+  module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg("observer").none() = nb::none());
   module.def("thread_count", dhThreadCount);
   module.def("set_thread_count", dhSetThreadCount);
 
   bindStorage(module);
+  bindObservers(module);
   bindSteps(module);
   bindPrimitives(module);
   bindDeviceArray(module);

@@ -13,6 +13,7 @@ examples:
   downhaul run net.dhp images.npy -o logits.npy
   downhaul compile net.dhp -o net.so
   downhaul bench net.dhp 'float32[1,3,224,224]'
+  downhaul explain net.dhp -o net.html
 
 'downhaul COMMAND --help' says more. The exit status is 2 for wrong use, and 1 for a failure.
 """
@@ -52,6 +53,15 @@ An array that is left out is made up, if its sizes are static.
 examples:
   downhaul bench step.mlir dt=0.01
   downhaul bench net.dhp 'float32[1,3,224,224]' --threads 1 --json
+"""
+_EXPLAIN = """\
+A function takes its arguments as for 'downhaul export', and a program as for 'downhaul bench'. An
+array such as 'float32[8,16]' is random if it is of floats, and otherwise zeros.
+
+examples:
+  downhaul explain physics.py:step u.npy dt=0.01 -o step.html
+  downhaul explain net.dhp --threads 1
+  downhaul explain model.py:net 'float32[8,3,224,224]' --target cuda
 """
 _COMPILE = """\
 A library holds the weights, and needs only the C library. Its C header is written beside it.
@@ -129,23 +139,13 @@ def _export(parser: Parser) -> None:
     )
     _add_arguments(parser, "examples of its arguments")
     _add_output(parser, "the .dhp file to write", required=True)
-    parser.add_argument(
-        "--factory",
-        action="store_true",
-        help="call NAME with no arguments and export what it returns, as is done with a class",
-    )
-    parser.add_argument("--dynamic", action="store_true", help="make the arrays' sizes symbolic")
+    _add_function_options(parser)
     parser.add_argument(
         "--preserve",
         metavar="PATH",
         action="append",
         default=[],
         help="keep this submodule's boundary; may be repeated",
-    )
-    parser.add_argument(
-        "--tensors",
-        action="store_true",
-        help="pass the arrays as PyTorch's tensors, as is done for an nn.Module",
     )
 
 
@@ -196,6 +196,35 @@ def _cache(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with sizes in bytes")
 
 
+def _explain(parser: Parser) -> None:
+    parser.add_argument(
+        "program", metavar="WHAT", help="a function as MODULE:NAME, or a .dhp or .mlir file"
+    )
+    _add_arguments(parser, "its arguments")
+    _add_output(parser, "the HTML page to write (default: a new temporary file)")
+    _add_function_options(parser)
+    _add_run_options(parser)
+    parser.add_argument("--target", choices=STAGES, default="cpu", help="(default: cpu)")
+    parser.add_argument(
+        "--arch", help="for cuda, sm_80 or later (default: this machine's, or else sm_90)"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with times in seconds")
+
+
+def _add_function_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--factory",
+        action="store_true",
+        help="call NAME with no arguments and take what it returns, as is done with a class",
+    )
+    parser.add_argument("--dynamic", action="store_true", help="make the arrays' sizes symbolic")
+    parser.add_argument(
+        "--tensors",
+        action="store_true",
+        help="pass the arrays as PyTorch's tensors, as is done for an nn.Module",
+    )
+
+
 def _add_program(parser: Parser) -> None:
     parser.add_argument("program", metavar="PROGRAM", help="a .dhp or .mlir file")
 
@@ -207,6 +236,10 @@ def _add_arguments(parser: Parser, meaning: str) -> None:
 def _add_call(parser: Parser) -> None:
     _add_program(parser)
     _add_arguments(parser, "its arrays and numbers")
+    _add_run_options(parser)
+
+
+def _add_run_options(parser: Parser) -> None:
     parser.add_argument(
         "--threads",
         metavar="N",
@@ -239,5 +272,6 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "run": ("call a program on arrays from files", _RUN, _run),
     "compile": ("make a native library of a program, or show a stage", _COMPILE, _compile),
     "bench": ("time a program's compilation and its calls", _BENCH, _bench),
+    "explain": ("show what each line is compiled to, and time each kernel", _EXPLAIN, _explain),
     "cache": ("show or empty the disk cache of compiled code", _CACHE, _cache),
 }

@@ -11,7 +11,8 @@ import numpy as np
 from downhaul import _native
 from downhaul.cli import programs
 from downhaul.cli.progress import step
-from downhaul.cli.reporting import blaming, counted, printable
+from downhaul.cli.reporting import blaming
+from downhaul.runtime.wording import counted, duration, printable
 from downhaul.tracing.sizes import describe
 
 _FEWEST_CALLS = 3
@@ -57,16 +58,11 @@ def main(options: Namespace) -> None:
     listed = ", ".join(f"{name}={text}" for name, text in shown.items())
     print(printable(f"{options.program}({listed})"))
     print(f"{counted(len(times), 'call')} on {counted(counts['threads'], 'thread')}")
-    for name, duration in seconds.items():
+    for name, taken in seconds.items():
         remark = ", with compilation" if name == "first_call" else ""
-        print(f"  {name.replace('_', ' '):<11}{_duration(duration)}{remark}")
+        number, unit = duration(taken).split()
+        print(f"  {name.replace('_', ' '):<11}{number:>7} {unit}{remark}")
 
 
 def _shown(value: object) -> str:
     return describe(value.dtype, value.shape) if isinstance(value, np.ndarray) else str(value)
-
-
-def _duration(seconds: float) -> str:
-    units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
-    scale, unit = next((each for each in units if seconds >= each[0]), units[-1])
-    return f"{seconds / scale:7.2f} {unit}"

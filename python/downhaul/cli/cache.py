@@ -4,9 +4,10 @@ import json
 import os
 from argparse import Namespace
 
-from downhaul.cli.reporting import amount, blaming, counted, printable
+from downhaul.cli.reporting import blaming
 from downhaul.runtime import cache_folder
 from downhaul.runtime.cache_folder import CacheFolder
+from downhaul.runtime.wording import amount, counted, printable
 
 
 def main(options: Namespace) -> None:

@@ -1,137 +1,23 @@
 """`downhaul export`."""
 
-import importlib
-import importlib.util
-import inspect
-import os
 import sys
-import traceback
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.machinery import SourceFileLoader
-from pathlib import Path
-from types import ModuleType
-from typing import Any
-
-import numpy as np
 
 import downhaul as dh
-from downhaul.cli.outputs import check_output, cleaning_up
+from downhaul.cli.outputs import cleaning_up
 from downhaul.cli.progress import step
-from downhaul.cli.reporting import Failure, UsageError, blaming, suggestion
-from downhaul.cli.values import read_values
-from downhaul.errors import is_user_file, locate
+from downhaul.cli.sources import open_source
 from downhaul.export.drafts import module_of
-from downhaul.tracing.sizes import is_bfloat16
 
 
 def main(options: Namespace) -> None:
-    place, colon, name = options.source.rpartition(":")
-    if not (place and colon and name):
-        raise UsageError(f"{options.source!r} must be MODULE:NAME, such as model.py:net")
-    values = read_values(options.arguments)
-    check_output(options, values.files)
-
-    with step(f"Importing {place}", options.quiet):
-        module = _import(place)
-    check_output(options, [getattr(module, "__file__", None) or ""])
-    function = _find(module, place, name)
-    if options.factory or isinstance(function, type):
-        with step(f"Calling {name}", options.quiet), _running(f"{name}()"):
-            function = function()
-        name += "()"
-    if not callable(function):
-        raise UsageError(f"{name} is a {type(function).__name__}, which cannot be called")
-    _check_call(function, name, values.positional, values.named)
-
-    owner = module_of(function)
+    source = open_source(options, options.source)
+    owner = module_of(source.function)
     if owner is not None and owner.training and not options.quiet:
-        print(f"note: {name} is in training mode, and is exported so", file=sys.stderr)
-    as_tensors = options.tensors or owner is not None
-    with step(f"Tracing {name}", options.quiet), _running(f"cannot export {name}"):
-        args = tuple(_example(value, as_tensors) for value in values.positional)
-        kwargs = {key: _example(value, as_tensors) for key, value in values.named.items()}
-        try:
-            program = dh.export(
-                function, args, kwargs, dynamic=options.dynamic, preserve=tuple(options.preserve)
-            )
-        except Exception as error:
-            if not as_tensors and "torch" in sys.modules:
-                error.add_note("It was given NumPy arrays. If it takes tensors, add --tensors.")
-            raise
+        print(f"note: {source.name} is in training mode, and is exported so", file=sys.stderr)
+    with step(f"Tracing {source.name}", options.quiet), source.calling("export") as (args, kwargs):
+        program = dh.export(
+            source.function, args, kwargs, dynamic=options.dynamic, preserve=tuple(options.preserve)
+        )
     with step(f"Writing {options.output}", options.quiet), cleaning_up():
         program.save(options.output)
-
-
-@contextmanager
-def _running(what: str) -> Iterator[None]:
-    """The user's code, whose exceptions are to name its line."""
-    with blaming(what):
-        try:
-            yield
-        except SystemExit as stop:
-            raise Failure(
-                f"{what}: it exits with {stop.code!r}; put a script's own work under "
-                "`if __name__ == '__main__':`"
-            ) from stop
-        except Exception as error:
-            frames = traceback.walk_tb(error.__traceback__)
-            if any(is_user_file(frame.f_code.co_filename) for frame, _ in frames):
-                locate(error)
-            raise
-
-
-def _import(place: str) -> ModuleType:
-    """Searches where `python FILE` or `python -m MODULE` would."""
-    if place.endswith(".py") or os.sep in place:
-        path = Path(place).resolve()
-        # This names the cause if there is no such file.
-        open(place, "rb").close()
-        sys.path.insert(0, str(path.parent))
-        # A file such as random.py must not take the place of a module that is in use.
-        name = path.stem if path.stem not in sys.modules else f"{path.stem}_exported"
-        spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
-        assert spec is not None and spec.loader is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        with _running(f"cannot import {place}"):
-            spec.loader.exec_module(module)
-        return module
-    sys.path.insert(0, os.getcwd())
-    with _running(f"cannot import {place}"):
-        return importlib.import_module(place)
-
-
-def _find(module: ModuleType, place: str, path: str) -> Any:
-    found: Any = module
-    for name in path.split("."):
-        with _running(f"cannot read {path}"):
-            if not hasattr(found, name):
-                raise UsageError(f"{place} has no {path!r}{suggestion(name, dir(found))}")
-            found = getattr(found, name)
-    return found
-
-
-def _check_call(function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> None:
-    is_module = module_of(function) is function
-    try:
-        signature = inspect.signature(function.forward if is_module else function)
-    except ValueError:  # some functions written in C have none
-        return
-    try:
-        signature.bind(*args, **kwargs)
-    except TypeError as error:
-        hint = "" if signature.parameters else "; if it makes the model, add --factory"
-        raise UsageError(f"the examples do not fit {name}: {error}{hint}") from None
-
-
-def _example(value: Any, as_tensor: bool) -> Any:
-    if not as_tensor or not isinstance(value, np.ndarray | dh.ArraySpec):
-        return value
-    import torch
-
-    if isinstance(value, dh.ArraySpec):
-        value = np.zeros(value.shape, value.dtype)
-    if is_bfloat16(value.dtype):
-        return torch.from_numpy(value.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(value)

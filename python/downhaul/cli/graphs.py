@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from downhaul._mlir import ir, passmanager
-from downhaul.cli.reporting import Failure, printable
+from downhaul.cli.reporting import Failure
 from downhaul.cli.values import NDArray, dtype_named
 from downhaul.errors import _unescaped, describe_line
 from downhaul.export import bytecode, constants
@@ -28,6 +28,7 @@ from downhaul.export.description import (
 )
 from downhaul.export.program import Program
 from downhaul.runtime.signature import main_function, shape_and_dtype
+from downhaul.runtime.wording import printable
 from downhaul.tracing.builder import context, shaped_type
 
 # As in `downhaul-opt`: MLIR's parser recurses at each bracket.

@@ -12,10 +12,10 @@ from numpy.lib.array_utils import byte_bounds
 from downhaul._mlir import ir
 from downhaul.cli import programs
 from downhaul.cli.progress import step
-from downhaul.cli.reporting import amount, counted, printable
 from downhaul.export import formulas, modules
 from downhaul.export.description import Computed, Function, Leaf
 from downhaul.export.program import Program
+from downhaul.runtime.wording import amount, counted, printable
 from downhaul.tracing.sizes import describe
 
 # Past this many ops, the table would bury the rest.

@@ -9,10 +9,11 @@ import numpy as np
 import downhaul as dh
 from downhaul.cli import graphs
 from downhaul.cli.progress import step
-from downhaul.cli.reporting import Failure, UsageError, blaming, counted, suggestion
+from downhaul.cli.reporting import Failure, UsageError, blaming, suggestion
 from downhaul.cli.values import NDArray, Values, dtype_named, read_values
 from downhaul.export.description import Form, Leaf
 from downhaul.export.program import Program
+from downhaul.runtime.wording import counted
 from downhaul.tracing import sizes
 
 # A number may stand for one of its own kind or a later one.
@@ -86,7 +87,7 @@ def _fit(leaf: Leaf, value: Any, generator: np.random.Generator) -> Any:
     """Numbers take the leaf's dtype. Arrays keep their own."""
     dtype = dtype_named(leaf.dtype)
     if isinstance(value, dh.ArraySpec):
-        value = _made_up(value, generator)
+        value = made_up(value, generator)
     if not isinstance(value, np.ndarray):
         if leaf.shape or dtype.kind not in _NUMBER_KINDS.get(type(value), ""):
             raise Failure(f"{leaf.name} must be {describe(leaf)}, not {value!r}")
@@ -109,7 +110,7 @@ def _check_type(leaf: Leaf, value: Any, path: str) -> None:
         raise Failure(problem + "; for other sizes, export with --dynamic" * is_static)
 
 
-def _made_up(spec: dh.ArraySpec, generator: np.random.Generator) -> NDArray:
+def made_up(spec: dh.ArraySpec, generator: np.random.Generator) -> NDArray:
     """Integers are zeros, since they may be indices. `np.zeros` would be one shared page."""
     if not sizes.is_inexact(spec.dtype):
         return np.full(spec.shape, 0, spec.dtype)

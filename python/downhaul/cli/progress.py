@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from downhaul.cli.reporting import printable
+from downhaul.runtime.wording import printable
 
 # In seconds: before anything is shown, and between updates on a terminal.
 PATIENCE = 1.0

@@ -11,6 +11,7 @@ from difflib import get_close_matches
 
 from downhaul.errors import Error, call_at
 from downhaul.runtime.process import EVENTS, is_logging
+from downhaul.runtime.wording import counted, printable  # noqa: F401
 
 # The user's line, for errors and ops that have no other.
 _PLACE = "<command line>"
@@ -57,24 +58,9 @@ def blaming(culprit: str) -> Iterator[None]:
         raise Failure("\n".join(lines)) from error
 
 
-def printable(text: str) -> str:
-    """Names come from files, and must not steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def suggestion(name: str, names: Iterable[str]) -> str:
     nearest = get_close_matches(name, names)
     return f"; did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def amount(count: int) -> str:
-    units = ((10**9, "GB"), (10**6, "MB"), (10**3, "kB"))
-    sizes = (f"{count / scale:.1f} {unit}" for scale, unit in units if count >= scale)
-    return next(sizes, counted(count, "byte"))
 
 
 def _message(error: BaseException) -> str:

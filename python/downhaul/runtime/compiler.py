@@ -65,18 +65,34 @@ def compile_module(module: ir.Operation, name: str, target: Target = HOST) -> _n
 
 
 def compile_for_stages(module: ir.Operation, name: str, target: Target) -> dict[str, str]:
+    return compile_observed(module, name, target, None, keep_stages=True)[1]
+
+
+def compile_observed(
+    module: ir.Operation,
+    name: str,
+    target: Target,
+    observer: _native.Observer | None,
+    keep_stages: bool = False,
+) -> tuple[_native.Code, dict[str, str]]:
+    """Past the disk cache, since an observer may change the code."""
     with lock:
         bytecode = _native.to_compiler_input(module)
-        return _compile(module, bytecode, name, target, keep_stages=True)[1]
+        return _compile(module, bytecode, name, target, keep_stages, observer)
 
 
 def _compile(
-    module: ir.Operation, bytecode: bytes, name: str, target: Target, keep_stages: bool
+    module: ir.Operation,
+    bytecode: bytes,
+    name: str,
+    target: Target,
+    keep_stages: bool,
+    observer: _native.Observer | None = None,
 ) -> tuple[_native.Code, dict[str, str]]:
     reproducer = Reproducer(f"compiling {name}", target.options)
     report = reproducer.crash_report(bytecode)
     code, errors, later_stages = _native.compile(
-        context(), bytecode, target.is_cuda, target.arch or "", keep_stages, report
+        context(), bytecode, target.is_cuda, target.arch or "", keep_stages, report, observer
     )
     stages = dict([("input", to_text(module)), *later_stages]) if keep_stages else {}
     for stage, text in stages.items():

@@ -50,6 +50,12 @@ class Graph(Unpicklable):
     def __repr__(self) -> str:
         return f"<Graph of {self._name}>"
 
+    def _repr_svg_(self) -> str:
+        """The picture that a notebook shows."""
+        from downhaul.explanation import drawing, records  # which few programs need
+
+        return drawing.graph_as_svg(records.nodes_of(self._module))
+
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
         """The arrays and run-time numbers that the function reads, named by their paths."""

@@ -3,7 +3,9 @@
 import importlib
 import json
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -16,6 +18,17 @@ from downhaul.tracing.builder import ELEMENT_NAMES
 from downhaul.tracing.sizes import DType
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
+_is_silenced = ContextVar("is_silenced", default=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Compiled code that this thread calls formats its messages, but does not print them."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 def deliver(description: str, contents: list[bytearray], sizes: list[int]) -> None:
@@ -30,8 +43,9 @@ def deliver(description: str, contents: list[bytearray], sizes: list[int]) -> No
     message = _Message(values, report["details"].get("options", {}))
     if "error" in report:
         raise _exception(report, message)
-    file = object_names.find_stream(report["stream"])
-    print(message.text(report["message"]), end="", file=file, flush=report["flush"])
+    text = message.text(report["message"])
+    if not _is_silenced.get():
+        print(text, end="", file=object_names.find_stream(report["stream"]), flush=report["flush"])
 
 
 @lru_cache(1024)

@@ -1,0 +1,1 @@
+target_sources(DownhaulCompiler PRIVATE Origins.cpp Probes.cpp Recorder.cpp Sites.cpp)

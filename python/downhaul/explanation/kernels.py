@@ -1,0 +1,109 @@
+"""Gathers the sites that run the same code into the rows of the table."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from downhaul.explanation.records import Line, Node, Record, Step, Work
+
+_CONTROL = {"for", "while", "if", "yield", "return"}
+
+
+@dataclass(frozen=True)
+class Row:
+    steps: tuple[Step, ...]
+    sites: tuple[int, ...]
+    # The names of the ops that it computes, the most telling first.
+    ops: tuple[str, ...]
+    # Those with the most of its ops first.
+    lines: tuple[Line, ...]
+    work: Work | None
+    seconds: float | None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.steps)
+
+    @property
+    def flops(self) -> int | None:
+        return self.work and self.work.single_flops + self.work.double_flops
+
+
+def name_of(steps: Iterable[Step]) -> str:
+    return " + ".join(step.name for step in steps)
+
+
+def sizes_of(steps: Sequence[Step]) -> str:
+    return "\N{MULTIPLICATION SIGN}".join("?" if x is None else str(x) for x in steps[0].sizes)
+
+
+def members_of_sites(record: Record) -> list[list[int]]:
+    """Each site's nodes, and those before them that need no code, such as views and arguments.
+
+    Constants are left out, since lines that have nothing else in common share them.
+    """
+    nodes = record.nodes
+    ends = {number for site in record.sites for number in site.nodes}
+    for number, node in enumerate(nodes):
+        if not node.is_argument and node.name in _CONTROL:
+            ends.add(number)
+    constants: set[int] = set()
+    for number, node in enumerate(nodes):
+        if number not in ends and not node.is_argument and constants.issuperset(node.operands):
+            constants.add(number)
+    ends |= constants
+
+    members = []
+    for site in record.sites:
+        found, pending = set(site.nodes), list(site.nodes)
+        while pending:
+            new = set(nodes[pending.pop()].operands) - found - ends
+            found |= new
+            pending += new
+        members.append(sorted(found))
+    return members
+
+
+def gather(
+    record: Record,
+    members: Sequence[Sequence[int]],
+    work: Sequence[Work | None],
+    seconds: Sequence[float] | None,
+) -> list[Row]:
+    """The slowest first, or in the order of the code if there are no times."""
+    groups: dict[object, list[int]] = {}
+    for number, site in enumerate(record.sites):
+        is_loop = site.steps[0].name == "loop"
+        key = frozenset(_lines(record.nodes[each] for each in site.nodes)) if is_loop else None
+        groups.setdefault((site.steps, key), []).append(number)
+
+    rows = []
+    for sites in groups.values():
+        known = [each for site in sites if (each := work[site])]
+        computed = (record.nodes[node] for site in sites for node in record.sites[site].nodes)
+        rows.append(
+            Row(
+                steps=record.sites[sites[0]].steps,
+                sites=tuple(sites),
+                ops=tuple(sorted(dict.fromkeys(node.name for node in computed), key=_rank)),
+                lines=_lines(record.nodes[node] for site in sites for node in members[site]),
+                work=Work(*map(sum, zip(*known, strict=True)))
+                if len(known) == len(sites)
+                else None,
+                seconds=None if seconds is None else sum(seconds[site] for site in sites),
+            )
+        )
+    return sorted(rows, key=lambda row: (-(row.seconds or 0), row.sites == (0,)))
+
+
+def _lines(nodes: Iterable[Node]) -> tuple[Line, ...]:
+    counts: Counter[Line] = Counter()
+    for node in nodes:
+        counts.update(dict.fromkeys(node.lines, 100 if node.name == "dot" else 1))
+    return tuple(line for line, _ in counts.most_common())
+
+
+def _rank(name: str) -> int:
+    if name in ("add", "sub", "mul", "div", "convert", "compare", "select", *_CONTROL):
+        return 2
+    return 0 if name == "dot" or name.startswith("reduce") else 1

@@ -1,0 +1,193 @@
+"""Fills in `page.html`. All that can be chosen on it has an origin: some lines, and some rows."""
+
+import base64
+import hashlib
+import html
+import json
+import linecache
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from string import Template
+from typing import Any
+
+from downhaul.explanation import drawing, kernels, table
+from downhaul.explanation.listings import Listing
+from downhaul.explanation.records import Line, Node
+from downhaul.explanation.report import Report
+from downhaul.runtime.wording import duration, printable
+
+_LONGEST_LINE = 1000
+_LARGEST_FILE = 16 << 20
+_MAIN = re.compile(r"\s*(func\.func|llvm\.func|define i32) @main\(|main:")
+_AFTER_MAIN = re.compile(r" {0,2}\}|\.Lfunc_end")
+
+
+def render(report: Report) -> str:
+    origins = _Origins(report)
+    graph = drawing.kernels_as_svg(report.record.nodes, _boxes(report, origins))
+    rows = _table(report, origins)
+    data = {"files": _files(report, origins), "stages": _stages(report, origins)}
+    data |= {"kernels": [row.name for row in report.rows], "origins": origins.described()}
+    script = _asset("page.js")
+    return Template(_asset("page.html")).substitute(
+        title=html.escape(printable(report.name)),
+        heading=html.escape(table.heading(report)),
+        summary="".join(f"<p>{html.escape(line)}</p>" for line in table.summary(report)),
+        table=rows,
+        graph=graph,
+        # Nothing in it can then end the element or begin a comment.
+        data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def framed(page: str) -> str:
+    """For a notebook, whose own styles and scripts it then cannot touch."""
+    style = "width: 100%; height: 800px; border: 0"
+    return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+
+
+class _Origins:
+    """Numbers them. Origin 0 is that of what comes from nothing."""
+
+    def __init__(self, report: Report) -> None:
+        self._numbers: dict[tuple[frozenset[Line], frozenset[int]], int] = {}
+        self.number((), ())
+        self.row_of_site = {site: at for at, row in enumerate(report.rows) for site in row.sites}
+        self.rows_of_node: dict[int, set[int]] = defaultdict(set)
+        for site, members in enumerate(report.members):
+            for node in members:
+                self.rows_of_node[node].add(self.row_of_site[site])
+        self.rows_of_line: dict[Line, set[int]] = {
+            line: set() for line in _lines(report.record.traced + report.record.nodes)
+        }
+        for at, row in enumerate(report.rows):
+            for line in row.lines:
+                self.rows_of_line[line].add(at)
+        self.files = [*dict.fromkeys(file for file, _ in self.rows_of_line)]
+
+    def number(self, lines: Iterable[Line], rows: Iterable[int]) -> int:
+        return self._numbers.setdefault((frozenset(lines), frozenset(rows)), len(self._numbers))
+
+    def of_lines(self, lines: Iterable[Line]) -> int:
+        return self.number(lines, (row for line in lines for row in self.rows_of_line[line]))
+
+    def described(self) -> list[Any]:
+        """A line is the origin that it has in its own file's listing."""
+        return [
+            {"lines": sorted(self.of_lines([line]) for line in lines), "kernels": sorted(rows)}
+            for lines, rows in [*self._numbers]
+        ]
+
+
+def _lines(nodes: Iterable[Node]) -> list[Line]:
+    return [line for node in nodes for line in node.lines]
+
+
+def _boxes(report: Report, origins: _Origins) -> list[drawing.Box]:
+    """Site 0 has none."""
+    nodes, times = report.record.nodes, report.site_seconds
+    longest = max(times[1:], default=0) if times else 0
+    boxes = []
+    for number, site in [*enumerate(report.record.sites)][1:]:
+        rows, members = [origins.row_of_site[number]], report.members[number]
+        boxes.append(
+            drawing.Box(
+                title=kernels.name_of(site.steps),
+                remark=duration(times[number]) if times else "",
+                share=times[number] / longest if times and longest else 0,
+                origin=origins.number(_lines(nodes[each] for each in members), rows),
+                members={each: origins.number(nodes[each].lines, rows) for each in members},
+                predecessors=[each - 1 for each in site.predecessors],
+            )
+        )
+    return boxes
+
+
+def _table(report: Report, origins: _Origins) -> str:
+    def tag(name: str, cell: table.Cell, text: str) -> str:
+        meter = ""
+        if cell.part is not None and name == "td":
+            width = table.percent(min(cell.part, 1))
+            meter = f'<span class="meter" style="--part: {width}">{table.percent(cell.part)}</span>'
+        kind = ' class="number"' * cell.is_number
+        return f"<{name}{kind}>{html.escape(text)}{meter}</{name}>"
+
+    rows = table.cells(report)
+    head = "".join(tag("th", cell, name) for name, cell in rows[0].items())
+    body = "".join(
+        f'<tr class="kernel" data-origin="{origins.number(row.lines, [at])}">'
+        f"{''.join(tag('td', cell, cell.text) for cell in cells.values())}</tr>\n"
+        for at, (row, cells) in enumerate(zip(report.rows, rows, strict=True))
+    )
+    return f"<thead><tr>{head}</tr></thead>\n<tbody>\n{body}</tbody>"
+
+
+def _files(report: Report, origins: _Origins) -> list[Any]:
+    """The file of the slowest kernel comes first."""
+    numbers: dict[str, list[int]] = {row.lines[0][0]: [] for row in report.rows if row.lines}
+    for file, line in origins.rows_of_line:
+        numbers.setdefault(file, []).append(line)
+    described = []
+    for file, used in numbers.items():
+        texts = dict(enumerate(_source(file), 1))
+        texts |= {line: "# (no source)" for line in used if line not in texts}
+        order = sorted(texts)
+        is_used = set(used)
+        lines = [origins.of_lines([(file, at)]) if at in is_used else 0 for at in order]
+        listing = Listing(os.path.basename(file), [texts[at] for at in order], lines)
+        described.append(_described(listing) | {"path": printable(file), "numbers": order})
+    return described
+
+
+def _source(file: str) -> list[str]:
+    """A saved program may name any file, so only what is known to be a program's text is read."""
+    is_script = file == getattr(sys.modules.get("__main__"), "__file__", None)
+    is_program = is_script or file.endswith((".py", ".mlir"))
+    is_readable = is_program and os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_FILE
+    lines = linecache.getlines(file) if is_readable or file in linecache.cache else []
+    return [line.rstrip("\r\n") for line in lines]
+
+
+def _stages(report: Report, origins: _Origins) -> list[Any]:
+    record = report.record
+    traced = [0, *(origins.of_lines(node.lines) for node in record.traced)]
+    compiled = [
+        origins.number(
+            _lines(record.nodes[node] for node in nodes),
+            [origins.row_of_site[site] for site in sites]
+            or [row for node in nodes for row in origins.rows_of_node[node]],
+        )
+        for nodes, sites in record.origins
+    ]
+
+    def stage(listing: Listing, numbers: Sequence[int]) -> Any:
+        renumbered = listing._replace(origins=[numbers[each] for each in listing.origins])
+        return _described(renumbered) | {"host": _host_code(listing.lines)}
+
+    return [stage(record.input, traced), *(stage(each, compiled) for each in record.stages)]
+
+
+def _host_code(lines: list[str]) -> tuple[int, int]:
+    """Where `main` begins and ends. The page prefers to show a kernel, rather than its launch."""
+    begin = next((at for at, line in enumerate(lines) if _MAIN.match(line)), len(lines))
+    ends = (at for at in range(begin, len(lines)) if _AFTER_MAIN.match(lines[at]))
+    return begin, next(ends, len(lines))
+
+
+def _described(listing: Listing) -> dict[str, Any]:
+    lines = [
+        printable(line[:_LONGEST_LINE].expandtabs()) + "…" * (len(line) > _LONGEST_LINE)
+        for line in listing.lines
+    ]
+    return {"name": printable(listing.name), "lines": lines, "origins": listing.origins}
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
