@@ -21,5 +21,6 @@ dependencies:
       - distributed==2026.11.0
       - cloudpickle>=3.1,<4
       - threadpoolctl>=3.8,<4
+      - playwright==1.65.2 # drives the system's Chromium, and fetches no browser
       - expecttest # PyTorch's OpInfo database imports it
       - hypothesis==6.168.3

@@ -1,6 +1,6 @@
 """Downhaul compiles plain NumPy code to fast machine code."""
 
-from downhaul import partition, random, transforms
+from downhaul import extend, partition, random, transforms
 from downhaul.aot import aot_autograd
 from downhaul.control import cond, fori_loop, scan, while_loop
 from downhaul.errors import (
@@ -11,6 +11,7 @@ from downhaul.errors import (
     TraceError,
     UnsupportedError,
 )
+from downhaul.explanation.interface import Explanation, explain
 from downhaul.export.boundaries import boundary
 from downhaul.export.exporting import export
 from downhaul.export.files import load
@@ -18,8 +19,10 @@ from downhaul.export.program import Program
 from downhaul.numpy.specs import ArraySpec
 from downhaul.runtime.compiler import warm_up as _warm_up
 from downhaul.runtime.executable import Executable
+from downhaul.runtime.forks import watch as _watch_forks
 from downhaul.runtime.graph import Graph, trace
 from downhaul.runtime.jit import jit
+from downhaul.runtime.memory import empty_cache
 from downhaul.runtime.metadata import TensorMetadata
 from downhaul.runtime.process import set_num_threads, stats
 from downhaul.transforms.batching import vmap
@@ -35,6 +38,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "Executable",
+    "Explanation",
     "FormatError",
     "Graph",
     "Program",
@@ -47,7 +51,10 @@ __all__ = [
     "checkpoint",
     "cond",
     "custom_vjp",
+    "explain",
+    "empty_cache",
     "export",
+    "extend",
     "fori_loop",
     "functionalize",
     "grad",
@@ -72,3 +79,4 @@ __all__ = [
 ]
 
 _warm_up()
+_watch_forks()

@@ -67,12 +67,15 @@ static json::Object describeNode(const Twine &name, TypeRange types, Location lo
   std::string type;
   llvm::raw_string_ostream stream(type);
   llvm::interleaveComma(types, stream);
-  auto line = location->findInstanceOf<FileLineColLoc>();
   // A file may hold any bytes in its names.
-  return json::Object{{"name", json::fixUTF8(name.str())},
-                      {"type", type},
-                      {"file", line ? json::fixUTF8(line.getFilename()) : ""},
-                      {"line", line ? line.getLine() : 0}};
+  json::Array stack;
+  location->walk([&](Location part) {
+    if (auto line = dyn_cast<FileLineColLoc>(part); line && line.getLine() != 0)
+      stack.push_back(json::Array{json::fixUTF8(line.getFilename()), line.getLine()});
+    return WalkResult::advance();
+  });
+  return json::Object{
+      {"name", json::fixUTF8(name.str())}, {"type", type}, {"stack", std::move(stack)}};
 }
 
 json::Array explain::listNodes(Operation *module, function_ref<void(Operation *, unsigned)> onOp) {

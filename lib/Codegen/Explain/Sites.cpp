@@ -263,8 +263,9 @@ private:
         Axes axes =
             movingAxes(ArrayRef(layout).drop_front()) | varying.lookup(access.getIndirect());
         auto parameter = dyn_cast<BlockArgument>(access.getBuffer());
+        // Each row has scratch of its own.
         if (!parameter)
-          return axes;
+          return axes | ~(kAllAxes << kernel.getShared());
         Value buffer = launch.getBuffers()[parameter.getArgNumber()];
         Coverage &coverage = coverages[{buffer, access->getName()}];
         if (access.getIndirect())

@@ -58,6 +58,8 @@ def _of_function(options: Namespace) -> Explanation:
 
 
 def _of_program(options: Namespace) -> Explanation:
+    if options.program.endswith(".py"):
+        raise UsageError(f"name the function in it, as {options.program}:NAME")
     if options.factory or options.tensors:
         raise UsageError("--factory and --tensors are for a function, given as MODULE:NAME")
     if options.output is not None:

@@ -128,7 +128,7 @@ def _op(node: Node, attributes: dict[str, str]) -> Figure:
     name, kind = _clipped(printable(node.name)), _clipped(short_type(node.type))
     size = len(f"{name} {kind}".rstrip()) * _LETTER + 12, _OP_HEIGHT
     group = Element("g", {"class": "op argument" if node.is_argument else "op"} | attributes)
-    place = f" at {basename(node.file)}:{node.line}" if node.line else ""
+    place = "".join(f" at {basename(file)}:{line}" for file, line in node.stack[:1])
     SubElement(group, "title").text = printable(f"{node.name} {short_type(node.type)}{place}")
     _rectangle(group, "frame", size)
     _text(group, "name", name, (6, 14))

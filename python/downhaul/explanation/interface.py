@@ -7,7 +7,9 @@ import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from types import MethodType
 from typing import IO, TYPE_CHECKING, Any
 
 from downhaul.errors import DeviceError, UnsupportedError, hide_library_frames
@@ -17,6 +19,7 @@ from downhaul.runtime import compiler
 from downhaul.runtime.jit import Jitted
 from downhaul.runtime.target import Target
 from downhaul.runtime.wording import printable
+from downhaul.tracing.builder import with_callers
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call
 from downhaul.tracing.trace import is_tracing
@@ -135,13 +138,15 @@ def explain_call(
     """Writes nothing. `arch` is for a GPU."""
     from downhaul.explanation.report import investigate
 
+    if isinstance(f, MethodType) and isinstance(f.__func__, Jitted):
+        f, args = f.__func__, (f.__self__, *args)
     given = args, kwargs
     arguments = with_placeholders(given)
     if isinstance(f, Jitted):
         call = Call(f.__wrapped__, *arguments, SizePolicy(f._dynamic), f._static, f._target)
     else:
         call = Call(f, *arguments, SizePolicy(None), target="cpu")
-    traced = compiler.trace(call)
+    traced = with_callers(partial(compiler.trace, call))
     device = traced.program.device
     try:
         is_cuda = call.target == "cuda" or device is not None

@@ -15,7 +15,7 @@ class Row:
     sites: tuple[int, ...]
     # The names of the ops that it computes, the most telling first.
     ops: tuple[str, ...]
-    # Those with the most of its ops first.
+    # Those with its products first, and then those with the most of its ops.
     lines: tuple[Line, ...]
     work: Work | None
     seconds: float | None
@@ -99,7 +99,7 @@ def gather(
 def _lines(nodes: Iterable[Node]) -> tuple[Line, ...]:
     counts: Counter[Line] = Counter()
     for node in nodes:
-        counts.update(dict.fromkeys(node.lines, 100 if node.name == "dot" else 1))
+        counts.update(dict.fromkeys(node.stack[:1], 100 if node.name == "dot" else 1))
     return tuple(line for line, _ in counts.most_common())
 
 

@@ -1,19 +1,21 @@
 """How fast this machine reads memory and multiplies, as Downhaul's own code finds."""
 
-import timeit
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from downhaul import _native
-from downhaul.runtime.jit import jit
+from downhaul.explanation.rehearsal import Rehearsal
+from downhaul.runtime import compiler
+from downhaul.tracing.capture.size_policy import SizePolicy
+from downhaul.tracing.capture.tracer import Call
 
 # Well past the last cache of most processors.
 _BYTES_READ = 256 << 20
 # Whole register tiles, and enough of them for many threads.
 _SIDE = 768
-_REPEATS = 5
+_REPEATS = 15
 
 
 class Limits(NamedTuple):
@@ -38,5 +40,8 @@ def _measure(threads: int) -> Limits:
 
 
 def _least_time(function: Any, *args: Any) -> float:
-    # The first call compiles.
-    return min(timeit.repeat(partial(jit(function), *args), number=1, repeat=1 + _REPEATS))
+    """Not through `dh.jit`, which `DOWNHAUL_CHECK` would have run NumPy too."""
+    traced = compiler.trace(Call(function, args, {}, SizePolicy(False)))
+    code = compiler.compile_module(traced.module.module.operation, function.__name__)
+    run = Rehearsal(traced.program, args, {}).timed(code)
+    return min(run() for _ in range(_REPEATS))

@@ -1,4 +1,4 @@
-// Everything that can be chosen has an origin: the source lines and the kernels that it belongs to.
+// Everything that can be chosen has an origin: its source lines, their callers, and its kernels.
 // A choice is some lines or one kernel, and lights up each origin that has any of it.
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -13,7 +13,7 @@ const PYTHON = new RegExp([
 ].map((part) => part.source).join("|"), "g");
 const IR = /(?<string>"[^"]*")|(?<comment>(?:\/\/|# ).*)|(?<keyword>@[\w.]+|^[\w.$]+:)/g;
 
-/** For each origin, 0 if it is dark, and otherwise the part of its lines that are chosen. */
+/** For each origin, 0 if it is dark. Otherwise, the less else it has, the nearer this is to 1. */
 let lit = data.origins.map(() => 0);
 
 function create(tag, properties = {}) {
@@ -215,8 +215,8 @@ function centre(scroller, element) {
 function choose(kind, chosen, place) {
   const wanted = new Set(chosen);
   lit = data.origins.map((origin) => {
-    const count = origin[kind].filter((each) => wanted.has(each)).length;
-    return count && count / origin[kind].length;
+    const members = kind === "lines" ? [...origin.lines, ...origin.callers] : origin.kernels;
+    return members.some((each) => wanted.has(each)) ? 1 / (origin[kind].length || 1) : 0;
   });
   for (const scroller of [table, graph]) {
     for (const element of scroller.querySelectorAll("[data-origin]")) {

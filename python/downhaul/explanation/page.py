@@ -57,42 +57,53 @@ class _Origins:
     """Numbers them. Origin 0 is that of what comes from nothing."""
 
     def __init__(self, report: Report) -> None:
-        self._numbers: dict[tuple[frozenset[Line], frozenset[int]], int] = {}
-        self.number((), ())
+        self._nodes = report.record.nodes
+        # By their own lines, the lines that call those, and their rows.
+        self._numbers: dict[tuple[frozenset[Line], frozenset[Line], frozenset[int]], int] = {}
+        self.of_stacks((), ())
         self.row_of_site = {site: at for at, row in enumerate(report.rows) for site in row.sites}
         self.rows_of_node: dict[int, set[int]] = defaultdict(set)
+        self.rows_of_line: dict[Line, set[int]] = {
+            line: set() for node in report.record.traced + self._nodes for line in node.stack
+        }
         for site, members in enumerate(report.members):
             for node in members:
                 self.rows_of_node[node].add(self.row_of_site[site])
-        self.rows_of_line: dict[Line, set[int]] = {
-            line: set() for line in _lines(report.record.traced + report.record.nodes)
-        }
-        for at, row in enumerate(report.rows):
-            for line in row.lines:
-                self.rows_of_line[line].add(at)
-        self.files = [*dict.fromkeys(file for file, _ in self.rows_of_line)]
+                for line in self._nodes[node].stack:
+                    self.rows_of_line[line].add(self.row_of_site[site])
 
-    def number(self, lines: Iterable[Line], rows: Iterable[int]) -> int:
-        return self._numbers.setdefault((frozenset(lines), frozenset(rows)), len(self._numbers))
+    def of_stacks(self, stacks: Sequence[list[Line]], rows: Iterable[int]) -> int:
+        own = frozenset(stack[0] for stack in stacks if stack)
+        callers = frozenset(line for stack in stacks for line in stack) - own
+        return self._numbers.setdefault((own, callers, frozenset(rows)), len(self._numbers))
 
-    def of_lines(self, lines: Iterable[Line]) -> int:
-        return self.number(lines, (row for line in lines for row in self.rows_of_line[line]))
+    def of_nodes(self, nodes: Iterable[int], rows: Iterable[int]) -> int:
+        return self.of_stacks([self._nodes[node].stack for node in nodes], rows)
+
+    def of_line(self, line: Line) -> int:
+        return self.of_stacks([[line]], self.rows_of_line[line])
+
+    def of_traced(self, node: Node) -> int:
+        """Graph passes keep no more of a traced op than its lines."""
+        rows = [self.rows_of_line[line] for line in node.stack]
+        return self.of_stacks([node.stack], set.intersection(*rows) if rows else ())
 
     def described(self) -> list[Any]:
-        """A line is the origin that it has in its own file's listing."""
+        """A line is named by the origin that it has in its file."""
+        numbers = {line: self.of_line(line) for line in self.rows_of_line}
         return [
-            {"lines": sorted(self.of_lines([line]) for line in lines), "kernels": sorted(rows)}
-            for lines, rows in [*self._numbers]
+            {
+                "lines": sorted(numbers[line] for line in own),
+                "callers": sorted(numbers[line] for line in callers),
+                "kernels": sorted(rows),
+            }
+            for own, callers, rows in self._numbers
         ]
-
-
-def _lines(nodes: Iterable[Node]) -> list[Line]:
-    return [line for node in nodes for line in node.lines]
 
 
 def _boxes(report: Report, origins: _Origins) -> list[drawing.Box]:
     """Site 0 has none."""
-    nodes, times = report.record.nodes, report.site_seconds
+    times = report.site_seconds
     longest = max(times[1:], default=0) if times else 0
     boxes = []
     for number, site in [*enumerate(report.record.sites)][1:]:
@@ -102,8 +113,8 @@ def _boxes(report: Report, origins: _Origins) -> list[drawing.Box]:
                 title=kernels.name_of(site.steps),
                 remark=duration(times[number]) if times else "",
                 share=times[number] / longest if times and longest else 0,
-                origin=origins.number(_lines(nodes[each] for each in members), rows),
-                members={each: origins.number(nodes[each].lines, rows) for each in members},
+                origin=origins.of_nodes(members, rows),
+                members={each: origins.of_nodes([each], rows) for each in members},
                 predecessors=[each - 1 for each in site.predecessors],
             )
         )
@@ -119,12 +130,16 @@ def _table(report: Report, origins: _Origins) -> str:
         kind = ' class="number"' * cell.is_number
         return f"<{name}{kind}>{html.escape(text)}{meter}</{name}>"
 
+    def origin(row: int) -> int:
+        members = (node for site in report.rows[row].sites for node in report.members[site])
+        return origins.of_nodes(members, [row])
+
     rows = table.cells(report)
     head = "".join(tag("th", cell, name) for name, cell in rows[0].items())
     body = "".join(
-        f'<tr class="kernel" data-origin="{origins.number(row.lines, [at])}">'
+        f'<tr class="kernel" data-origin="{origin(at)}">'
         f"{''.join(tag('td', cell, cell.text) for cell in cells.values())}</tr>\n"
-        for at, (row, cells) in enumerate(zip(report.rows, rows, strict=True))
+        for at, cells in enumerate(rows)
     )
     return f"<thead><tr>{head}</tr></thead>\n<tbody>\n{body}</tbody>"
 
@@ -140,7 +155,7 @@ def _files(report: Report, origins: _Origins) -> list[Any]:
         texts |= {line: "# (no source)" for line in used if line not in texts}
         order = sorted(texts)
         is_used = set(used)
-        lines = [origins.of_lines([(file, at)]) if at in is_used else 0 for at in order]
+        lines = [origins.of_line((file, at)) if at in is_used else 0 for at in order]
         listing = Listing(os.path.basename(file), [texts[at] for at in order], lines)
         described.append(_described(listing) | {"path": printable(file), "numbers": order})
     return described
@@ -151,16 +166,17 @@ def _source(file: str) -> list[str]:
     is_script = file == getattr(sys.modules.get("__main__"), "__file__", None)
     is_program = is_script or file.endswith((".py", ".mlir"))
     is_readable = is_program and os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_FILE
+    linecache.checkcache(file)
     lines = linecache.getlines(file) if is_readable or file in linecache.cache else []
     return [line.rstrip("\r\n") for line in lines]
 
 
 def _stages(report: Report, origins: _Origins) -> list[Any]:
     record = report.record
-    traced = [0, *(origins.of_lines(node.lines) for node in record.traced)]
+    traced = [0, *map(origins.of_traced, record.traced)]
     compiled = [
-        origins.number(
-            _lines(record.nodes[node] for node in nodes),
+        origins.of_nodes(
+            nodes,
             [origins.row_of_site[site] for site in sites]
             or [row for node in nodes for row in origins.rows_of_node[node]],
         )

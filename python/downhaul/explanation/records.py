@@ -1,7 +1,7 @@
 """What `lib/Codegen/Explain/` tells of a graph and of its compilation."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from downhaul import _native
 from downhaul._mlir import ir
@@ -19,14 +19,10 @@ class Node(NamedTuple):
 
     name: str
     type: str
-    file: str
-    line: int
+    # The user's line, if it has one, and then those of the calls that led there.
+    stack: list[Line]
     operands: list[int]
     is_argument: bool
-
-    @property
-    def lines(self) -> frozenset[Line]:
-        return frozenset([(self.file, self.line)] if self.line else ())
 
 
 class Step(NamedTuple):
@@ -75,7 +71,7 @@ class Record(NamedTuple):
 
 def nodes_of(module: ir.Operation) -> list[Node]:
     with compiler.lock:
-        return [Node(**each) for each in json.loads(_native.describe_graph(module))]
+        return _nodes(json.loads(_native.describe_graph(module)))
 
 
 def record(module: ir.Operation, name: str, target: Target) -> Record:
@@ -84,9 +80,9 @@ def record(module: ir.Operation, name: str, target: Target) -> Record:
     found = json.loads(recorder.read())
     machine_code = "ptx" if target.is_cuda else "asm"
     return Record(
-        traced=[Node(**each) for each in found["traced"]],
+        traced=_nodes(found["traced"]),
         input=listings.of_mlir(**found["input"]),
-        nodes=[Node(**each) for each in found["nodes"]],
+        nodes=_nodes(found["nodes"]),
         sites=[
             Site(
                 tuple(Step(step["name"], tuple(step["sizes"])) for step in each["steps"]),
@@ -103,3 +99,7 @@ def record(module: ir.Operation, name: str, target: Target) -> Record:
             listings.of_assembly(machine_code, texts[machine_code]),
         ],
     )
+
+
+def _nodes(described: list[Any]) -> list[Node]:
+    return [Node(**each | {"stack": [*map(tuple, each["stack"])]}) for each in described]

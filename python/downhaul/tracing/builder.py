@@ -1,16 +1,18 @@
 """Makes MLIR ops. Types, attributes and locations are cached, as they cost more than the ops."""
 
-from collections.abc import Hashable, Sequence
+import gc
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
 from functools import cache, lru_cache
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
-from mlir.dialects._ods_common import _cext
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
+from downhaul.errors import TraceError, UnsupportedError, is_user_file, locate, user_frame
 from downhaul.tracing.sizes import BOOL, DType, Shape, Size, check_shape, is_bfloat16
 
 # bfloat16 joins these once a user shows it to `is_supported`.
@@ -36,11 +38,19 @@ ESCAPED = (
     "return it from the compiled or transformed function, loop body or branch instead"
 )
 
+# Rough figures for what the context holds. A trace's is for its names, and what passes add.
+_BYTES_IN_ATTRIBUTE = 128
+_BYTES_IN_TRACE = 1024
+_MOST_GATHERED_BYTES = 2 << 20
+_gathered_bytes = 0
+
 _CACHE_SIZE = 4096
 # In bytes of bytecode.
 _LONG_CODE = 8192
 _MOST_LINE_TABLES = 64
 _line_tables: dict[tuple[bytes, int], list[int | None]] = {}
+# That of `with_callers`, while it runs.
+_outermost_frame: ContextVar[FrameType | None] = ContextVar("outermost_frame", default=None)
 
 
 def is_supported(dtype: DType) -> bool:
@@ -51,16 +61,44 @@ def is_supported(dtype: DType) -> bool:
 
 @cache
 def context() -> ir.Context:
-    """The MLIR context of all traces."""
-    _cext.globals.append_dialect_search_prefix(__package__)
+    """The MLIR context of all traces. Nothing may keep it, but through the IR that it keeps."""
     result = ir.Context()
+    # A pool of threads would not survive a fork.
+    result.enable_multithreading(False)
     _native.register_dialects(result)
-    result.get_dialect_descriptor("dh")
+    result.load_all_available_dialects()
     return result
+
+
+def renew_context() -> None:
+    """A context never frees its attributes, types and locations. So once it has gathered many, it
+    is replaced, unless a graph or a program still has IR in it."""
+    global _gathered_bytes
+    _gathered_bytes += _BYTES_IN_TRACE
+    if _gathered_bytes < _MOST_GATHERED_BYTES:
+        return
+    _gathered_bytes = 0
+    for cached in (parsed_type, _shaped_type, parsed_attribute, integers_attribute, _location):
+        cached.cache_clear()
+    if _is_context_in_use() and gc.isenabled():
+        gc.collect()
+    if not _is_context_in_use():
+        context.cache_clear()
+
+
+def _is_context_in_use() -> bool:
+    """Each piece of IR refers to it, besides the cache and this call."""
+    return sys.getrefcount(context()) > 2
+
+
+def _gather(size: int) -> None:
+    global _gathered_bytes
+    _gathered_bytes += _BYTES_IN_ATTRIBUTE + size
 
 
 @lru_cache(_CACHE_SIZE)
 def parsed_type(text: str) -> ir.Type:
+    _gather(len(text))
     return ir.Type.parse(text, context())
 
 
@@ -85,11 +123,13 @@ def sizes_attribute(sizes: Sequence[Size]) -> ir.Attribute:
 
 @lru_cache(_CACHE_SIZE)
 def parsed_attribute(text: str) -> ir.Attribute:
+    _gather(len(text))
     return ir.Attribute.parse(text, context())
 
 
 @lru_cache(_CACHE_SIZE)
 def integers_attribute(values: tuple[int, ...]) -> ir.Attribute:
+    _gather(8 * len(values))
     return ir.DenseI64ArrayAttr.get(list(values), context())
 
 
@@ -98,6 +138,7 @@ def string_attribute(text: str) -> ir.Attribute:
 
 
 def elements_attribute(data: np.ndarray[Any, Any]) -> ir.Attribute:
+    _gather(data.nbytes)
     kind = shaped_type(data.shape, data.dtype)
     if data.dtype == BOOL:
         bits = [parsed_attribute("true" if bit else "false") for bit in data.flat]
@@ -106,7 +147,33 @@ def elements_attribute(data: np.ndarray[Any, Any]) -> ir.Attribute:
 
 
 def user_location() -> ir.Location:
-    frame = user_frame()
+    if (outermost := _outermost_frame.get()) and (stack := _user_stack(outermost)):
+        own, *callers = map(_location_of, stack)
+        _gather(0)
+        return ir.Location.callsite(own, callers, context()) if callers else own
+    return _location_of(user_frame())
+
+
+def with_callers[T](trace: Callable[[], T]) -> T:
+    """Runs a trace whose locations also name the calls that led to each line, which is slower."""
+    token = _outermost_frame.set(sys._getframe())
+    try:
+        return trace()
+    finally:
+        _outermost_frame.reset(token)
+
+
+def _user_stack(outermost: FrameType) -> list[FrameType]:
+    stack, callee = [], sys._getframe()
+    while (frame := callee.f_back) and frame is not outermost:
+        # A frame that has handed its call over is at no line of its own.
+        if is_user_file(frame.f_code.co_filename) and callee.f_code.co_name != "hand_over":
+            stack.append(frame)
+        callee = frame
+    return stack
+
+
+def _location_of(frame: FrameType) -> ir.Location:
     code = frame.f_code
     line = frame.f_lineno if frame.f_lasti < _LONG_CODE else _lines_of(code)[frame.f_lasti // 2]
     return _location(code.co_filename, line or code.co_firstlineno, code.co_name)
@@ -124,6 +191,7 @@ def _lines_of(code: CodeType) -> list[int | None]:
 
 @lru_cache(_CACHE_SIZE)
 def _location(filename: str, line: int, function: str) -> ir.Location:
+    _gather(0)
     place = ir.Location.file(filename.encode(errors="backslashreplace"), line, 0, context())
     return ir.Location.name(function, place, context())
 
