@@ -1,7 +1,11 @@
 #include "Cache.h"
 
+#include "Interpreter.h"
+
 #include "llvm/ADT/Hashing.h"
 #include "llvm/ADT/STLExtras.h"
+
+#include <numeric>
 
 using namespace downhaul;
 
@@ -46,7 +50,7 @@ Cache::Position descend(const Branch *branch, Machine &machine) {
   for (; index < branch->guards.size(); ++index) {
     const Step &step = branch->guards[index];
     if (!step.isGuard()) {
-      PyObject *value = step.load(machine);
+      PyObject *value = enterPython([&] { return step.load(machine); });
       if (!value) {
         // The guard that follows fails, and tracing raises the error at the user's line.
         if (!PyErr_ExceptionMatches(PyExc_Exception))
@@ -68,10 +72,29 @@ Cache::Position descend(const Branch *branch, Machine &machine) {
 
 } // namespace
 
-void Cache::add(std::shared_ptr<LoadedCode> code, nb::handle program) {
-  branches.push_back(
-      {readSteps(program.attr("guards")), Entry(std::move(code), program), branches.size(), {}});
-  Branch &added = branches.back();
+void Cache::add(std::shared_ptr<LoadedCode> code, nb::handle program, int64_t now) {
+  insert({readSteps(program.attr("guards")), Entry(std::move(code), program), program, now, {}});
+}
+
+llvm::IntrusiveRefCntPtr<Cache> Cache::latest(size_t count, nb::list &programs) const {
+  std::vector<size_t> kept(branches.size());
+  std::iota(kept.rbegin(), kept.rend(), 0);
+  llvm::stable_sort(kept,
+                    [&](size_t a, size_t b) { return branches[a].lastUse > branches[b].lastUse; });
+  kept.resize(std::min(count, kept.size()));
+  // Where two serve a call, the earlier is still found.
+  llvm::sort(kept);
+  auto cache = llvm::makeIntrusiveRefCnt<Cache>();
+  for (size_t index : kept) {
+    const Branch &branch = branches[index];
+    programs.append(branch.program);
+    cache->insert({branch.guards, branch.entry, branch.program, branch.lastUse, {}});
+  }
+  return cache;
+}
+
+void Cache::insert(Branch branch) {
+  Branch &added = branches.emplace_back(std::move(branch));
   if (llvm::none_of(roots, [&](Branch *root) { return graft(root, added); }))
     roots.push_back(&added);
 }

@@ -1,12 +1,15 @@
 #include "CudaEntry.h"
 
 #include "DeviceArray.h"
+#include "Interpreter.h"
+#include "RandomState.h"
 #include "Values.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/Allocator.h"
 
 #include <deque>
+#include <optional>
 
 using namespace downhaul;
 
@@ -166,13 +169,15 @@ bool CudaEntry::invoke(DhEntry code, llvm::ArrayRef<Entry::Input> inputs,
 
   Streams streams(deviceArrays, machine);
   DhCall call{};
-  // The GIL keeps two threads from drawing the same numbers.
-  PyThreadState *released = drawCount != 0 ? nullptr : PyEval_SaveThread();
-  bool ran = streams.begin(call) &&
-             dhCudaRun(&call, code, streams.device, streams.stream, arrays.all.data(),
-                       argumentCount, blocks, results.size()) == 0;
-  if (released)
-    PyEval_RestoreThread(released);
+  std::optional<RandomState> randomState;
+  if (drawCount != 0)
+    randomState.emplace(blocks[-1].data);
+  bool ran = [&] {
+    ReleasedGil released;
+    return streams.begin(call) &&
+           dhCudaRun(&call, code, streams.device, streams.stream, arrays.all.data(), argumentCount,
+                     blocks, results.size()) == 0;
+  }();
   if (!ran)
     raiseFailure(call);
   else if (drawCount > 0)

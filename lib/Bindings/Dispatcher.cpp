@@ -5,6 +5,7 @@
 // returned rather than raised, so that these methods stay out of tracebacks.
 
 #include "Cache.h"
+#include "Interpreter.h"
 
 using namespace downhaul;
 
@@ -13,6 +14,7 @@ namespace {
 struct Dispatcher {
   PyObject base;
   vectorcallfunc vectorcall;
+  /// It holds a reference to this.
   Cache *cache;
   /// The list of programs from which the cache borrows its Python objects.
   PyObject *programs;
@@ -21,6 +23,15 @@ struct Dispatcher {
 int64_t memoryHits = 0;
 
 Dispatcher *asDispatcher(PyObject *self) { return reinterpret_cast<Dispatcher *>(self); }
+
+/// What a search or a call keeps alive, since another thread may drop entries meanwhile.
+struct Entries {
+  explicit Entries(PyObject *self)
+      : programs(nb::borrow(asDispatcher(self)->programs)), cache(asDispatcher(self)->cache) {}
+
+  nb::object programs;
+  llvm::IntrusiveRefCntPtr<Cache> cache;
+};
 
 /// Lets the subclass add an entry. Returns false with an exception set if it did not.
 bool handleMiss(PyObject *self, const Machine &machine) {
@@ -36,8 +47,8 @@ bool handleMiss(PyObject *self, const Machine &machine) {
     if (PyDict_SetItem(keywords.ptr(), PyTuple_GET_ITEM(machine.keywordNames, index), *argument++))
       return false;
 
-  nb::object error =
-      nb::steal(PyObject_CallMethod(self, "_miss", "OO", positional.ptr(), keywords.ptr()));
+  nb::object error = nb::steal(enterPython(
+      [&] { return PyObject_CallMethod(self, "_miss", "OO", positional.ptr(), keywords.ptr()); }));
   if (error && !error.is_none())
     PyErr_SetRaisedException(error.release().ptr());
   return !PyErr_Occurred();
@@ -48,29 +59,32 @@ PyObject *call(PyObject *self, PyObject *const *arguments, size_t count, PyObjec
     nb::object inlined = nb::steal(PyObject_GetAttrString(self, "_inline"));
     return inlined ? PyObject_Vectorcall(inlined.ptr(), arguments, count, keywordNames) : nullptr;
   }
-  const Cache &cache = *asDispatcher(self)->cache;
   Machine machine(arguments, PyVectorcall_NARGS(count), keywordNames);
-  Cache::Position position = cache.find(machine);
-  memoryHits += position.found();
-  // More than once only if another thread changes what was just traced.
-  while (!position.found()) {
+  // More than twice only if another thread changes what was just traced.
+  for (bool isFirst = true;; isFirst = false) {
+    Entries entries(self);
+    if (Cache::Position position = entries.cache->find(machine); position.found()) {
+      memoryHits += isFirst;
+      position.branch->lastUse = memoryHits;
+      return position.branch->entry.run(machine);
+    }
     if (PyErr_Occurred() || !handleMiss(self, machine))
       return nullptr;
-    position = cache.find(machine);
   }
-  return position.branch->entry.run(machine);
 }
 
-/// None if an entry serves these arguments, else the entry and step of the guard that failed.
+/// None if an entry serves these arguments, else the program and step of the guard that failed.
 PyObject *failedGuard(PyObject *self, PyObject *const *arguments, Py_ssize_t count,
                       PyObject *keywordNames) {
   Machine machine(arguments, count, keywordNames);
-  Cache::Position position = asDispatcher(self)->cache->find(machine);
+  Entries entries(self);
+  Cache::Position position = entries.cache->find(machine);
   if (PyErr_Occurred())
     return nullptr;
   if (position.found())
     Py_RETURN_NONE;
-  return Py_BuildValue("nn", position.branch ? position.branch->number : -1, position.step);
+  return Py_BuildValue("On", position.branch ? position.branch->program.ptr() : Py_None,
+                       position.step);
 }
 
 PyObject *create(PyTypeObject *type, PyObject *, PyObject *) {
@@ -80,6 +94,7 @@ PyObject *create(PyTypeObject *type, PyObject *, PyObject *) {
   Dispatcher *dispatcher = asDispatcher(self.ptr());
   dispatcher->vectorcall = call;
   dispatcher->cache = new Cache;
+  dispatcher->cache->Retain();
   dispatcher->programs = PyList_New(0);
   return dispatcher->programs ? self.release().ptr() : nullptr;
 }
@@ -94,7 +109,7 @@ int traverse(PyObject *self, visitproc visit, void *arg) {
 void destroy(PyObject *self) {
   PyTypeObject *type = Py_TYPE(self);
   PyObject_GC_UnTrack(self);
-  delete asDispatcher(self)->cache;
+  asDispatcher(self)->cache->Release();
   Py_XDECREF(asDispatcher(self)->programs);
   type->tp_free(self);
   Py_DECREF(type);
@@ -106,6 +121,7 @@ PyObject *bindAsMethod(PyObject *self, PyObject *instance, PyObject *) {
 
 PyMemberDef members[] = {
     {"__vectorcalloffset__", Py_T_PYSSIZET, offsetof(Dispatcher, vectorcall), Py_READONLY, nullptr},
+    {"_programs", Py_T_OBJECT_EX, offsetof(Dispatcher, programs), Py_READONLY, nullptr},
     {},
 };
 
@@ -137,14 +153,27 @@ void downhaul::bindDispatcher(nb::module_ &module) {
   if (!type)
     nb::raise_python_error();
   module.attr("Dispatcher") = type;
+  auto checked = [type = nb::handle(type)](nb::handle self) {
+    if (!nb::isinstance(self, type))
+      throw nb::type_error("expected a Dispatcher");
+    return asDispatcher(self.ptr());
+  };
   module.def(
       "add_entry",
-      [type = nb::handle(type)](nb::handle self, const Code *code, nb::handle program) {
-        if (!nb::isinstance(self, type))
-          throw nb::type_error("expected a Dispatcher");
-        nb::borrow<nb::list>(asDispatcher(self.ptr())->programs).append(program);
-        asDispatcher(self.ptr())->cache->add(code ? code->loaded : nullptr, program);
+      [checked](nb::handle self, const Code *code, nb::handle program) {
+        Dispatcher *dispatcher = checked(self);
+        nb::borrow<nb::list>(dispatcher->programs).append(program);
+        dispatcher->cache->add(code ? code->loaded : nullptr, program, memoryHits);
       },
       nb::arg(), nb::arg().none(), nb::arg());
+  module.def("keep_latest_entries", [checked](nb::handle self, size_t count) {
+    Dispatcher *dispatcher = checked(self);
+    nb::list programs;
+    Entries old(self.ptr());
+    llvm::IntrusiveRefCntPtr<Cache> kept = old.cache->latest(count, programs);
+    kept->Retain();
+    std::exchange(dispatcher->cache, kept.get())->Release();
+    Py_SETREF(dispatcher->programs, programs.release().ptr());
+  });
   module.def("memory_hits", [] { return memoryHits; });
 }

@@ -1,10 +1,14 @@
 #include "Entry.h"
 
 #include "CudaEntry.h"
+#include "Interpreter.h"
+#include "RandomState.h"
 #include "Values.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
+
+#include <optional>
 
 using namespace downhaul;
 
@@ -13,7 +17,7 @@ namespace {
 bool runSteps(const std::vector<Step> &steps, Machine &machine) {
   for (const Step &step : steps) {
     if (!step.isGuard()) {
-      PyObject *value = step.load(machine);
+      PyObject *value = enterPython([&] { return step.load(machine); });
       if (!value)
         return false;
       machine.slots.push_back(value);
@@ -39,7 +43,8 @@ Entry::Entry(std::shared_ptr<LoadedCode> code, nb::handle program)
     : code(std::move(code)), prologue(readSteps(program.attr("prologue"))),
       epilogue(readSteps(program.attr("epilogue"))),
       returnedSlot(nb::cast<uint32_t>(program.attr("returned"))),
-      releasesGil(nb::cast<bool>(program.attr("releases_gil"))) {
+      releasesGil(nb::cast<bool>(program.attr("releases_gil"))),
+      draws(nb::cast<int64_t>(program.attr("draw_count")) != 0) {
   for (nb::handle input : nb::object(program.attr("inputs")))
     inputs.push_back({nb::cast<uint32_t>(input[0]), nb::cast<int64_t>(input[1])});
   for (nb::handle description : nb::object(program.attr("results"))) {
@@ -109,10 +114,15 @@ bool Entry::invoke(Machine &machine) const {
 
   DhCall call{};
   DhArray *blocks = arrays.end() - results.size();
-  PyThreadState *released = releasesGil ? PyEval_SaveThread() : nullptr;
-  int32_t status = code->entry(&call, arrays.data(), blocks);
-  if (released)
-    PyEval_RestoreThread(released);
+  std::optional<RandomState> randomState;
+  if (draws)
+    randomState.emplace(blocks[-1].data);
+  int32_t status = [&] {
+    std::optional<ReleasedGil> released;
+    if (releasesGil)
+      released.emplace();
+    return code->entry(&call, arrays.data(), blocks);
+  }();
   if (status != 0) {
     raiseFailure(call);
     return false;

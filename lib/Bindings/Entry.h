@@ -50,6 +50,8 @@ private:
   std::vector<Step> epilogue;
   uint32_t returnedSlot;
   bool releasesGil;
+  /// Whether the last input is the random state.
+  bool draws;
 };
 
 std::vector<Step> readSteps(nb::handle descriptions);

@@ -3,7 +3,7 @@
 // Operators, constructors, `map` and `sorted` all call Python functions from C, where rewritten
 // code cannot see it. CPython's frame evaluation hook (PEP 523) sees every one.
 
-#include "PythonApi.h"
+#include "Interpreter.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -32,12 +32,15 @@ struct Redirection {
 };
 
 thread_local Redirection *active = nullptr;
+thread_local bool isInSignalHandler = false;
 
 /// The hook is for the whole interpreter, and is there only while some thread traces.
 int installations = 0;
+thread_local int ownInstallations = 0;
 _PyFrameEvalFunction previousHook = nullptr;
 
 PyObject *nameKey = nullptr;
+PyObject *interrupted = nullptr;
 PyCodeObject *emptyCode = nullptr;
 
 Treatment treatmentOf(_PyInterpreterFrame *frame, const Redirection &redirection) {
@@ -75,14 +78,57 @@ void discard(PyThreadState *thread, _PyInterpreterFrame *frame) {
   Py_XDECREF(_PyEval_EvalFrameDefault(thread, frame, 0));
 }
 
+PyObject *runAsItIs(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) {
+  return enterPython([&] { return previousHook(thread, frame, throwing); });
+}
+
+/// Whether these hold a number and then the frame that is running, as a signal's handler is given.
+bool tellOfSignal(PyObject *const *values, Py_ssize_t count) {
+  for (Py_ssize_t index = 1; index < count; ++index)
+    if (PyFrame_Check(values[index]) && PyLong_Check(values[index - 1]))
+      return reinterpret_cast<PyFrameObject *>(values[index]) == PyEval_GetFrame();
+  return false;
+}
+
+bool isSignalHandler(_PyInterpreterFrame *frame) {
+  PyCodeObject *code = frame->f_code;
+  if (frame->owner != FRAME_OWNED_BY_THREAD)
+    return false;
+  if (tellOfSignal(frame->localsplus, code->co_argcount))
+    return true;
+  if (!(code->co_flags & CO_VARARGS))
+    return false;
+  PyObject *rest = frame->localsplus[code->co_argcount + code->co_kwonlyargcount];
+  return tellOfSignal(PySequence_Fast_ITEMS(rest), PyTuple_GET_SIZE(rest));
+}
+
+/// A handler is no part of the function. What it raises is wrapped, so that the tracer does not
+/// take it for the function's own failure, and try something else.
+PyObject *runSignalHandler(PyThreadState *thread, _PyInterpreterFrame *frame) {
+  llvm::SaveAndRestore<Redirection *> suspended(active, nullptr);
+  llvm::SaveAndRestore handling(isInSignalHandler, true);
+  PyObject *result = runAsItIs(thread, frame, /*throwing=*/0);
+  if (!result)
+    PyErr_SetObject(interrupted, nb::steal(PyErr_GetRaisedException()).ptr());
+  return result;
+}
+
 PyObject *evaluateFrame(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) {
+  // With a hook, each Python call takes some of the C stack, whose size Python does not know.
+  if (!throwing && isStackNearlyFull()) {
+    PyErr_SetString(PyExc_RecursionError,
+                    "calls are nested too deeply for this thread's stack while Downhaul traces");
+    return runAsItIs(thread, frame, /*throwing=*/1);
+  }
+  if (ownInstallations > 0 && !isInSignalHandler && isSignalHandler(frame))
+    return runSignalHandler(thread, frame);
   Redirection *redirection = active;
   // A generator that resumes was already copied when it was made.
   if (!redirection || frame->owner != FRAME_OWNED_BY_THREAD)
-    return previousHook(thread, frame, throwing);
+    return runAsItIs(thread, frame, throwing);
   if (frame->f_funcobj == redirection->startingCopy) {
     redirection->startingCopy = nullptr;
-    return previousHook(thread, frame, throwing);
+    return runAsItIs(thread, frame, throwing);
   }
 
   nb::object replacement;
@@ -90,10 +136,10 @@ PyObject *evaluateFrame(PyThreadState *thread, _PyInterpreterFrame *frame, int t
     // A debugger's own frames are no part of the user's function.
     Treatment treatment = thread->tracing ? Treatment::Ignore : treatmentOf(frame, *redirection);
     if (treatment == Treatment::Run)
-      return previousHook(thread, frame, throwing);
+      return runAsItIs(thread, frame, throwing);
     llvm::SaveAndRestore<Redirection *> suspended(active, nullptr);
     if (treatment == Treatment::Ignore)
-      return previousHook(thread, frame, throwing);
+      return runAsItIs(thread, frame, throwing);
     replacement = redirection->enter(nb::handle(frame->f_funcobj), parametersOf(frame));
   } catch (nb::python_error &error) {
     error.restore();
@@ -109,6 +155,7 @@ PyObject *evaluateFrame(PyThreadState *thread, _PyInterpreterFrame *frame, int t
 nb::object runRedirected(const nb::dict &treatments, nb::handle classify, nb::handle enter,
                          nb::handle function) {
   PyInterpreterState *interpreter = PyInterpreterState_Get();
+  ++ownInstallations;
   if (installations++ == 0) {
     previousHook = _PyInterpreterState_GetEvalFrameFunc(interpreter);
     _PyInterpreterState_SetEvalFrameFunc(interpreter, evaluateFrame);
@@ -116,6 +163,7 @@ nb::object runRedirected(const nb::dict &treatments, nb::handle classify, nb::ha
   Redirection redirection{treatments, classify, enter};
   llvm::SaveAndRestore redirected(active, &redirection);
   PyObject *result = PyObject_CallNoArgs(function.ptr());
+  --ownInstallations;
   if (--installations == 0)
     _PyInterpreterState_SetEvalFrameFunc(interpreter, previousHook);
   if (!result)
@@ -146,12 +194,19 @@ bool downhaul::isTracing() { return installations > 0 && active; }
 void downhaul::bindFrameHook(nb::module_ &module) {
   nameKey = PyUnicode_InternFromString("__name__");
   emptyCode = reinterpret_cast<PyCodeObject *>(Py_CompileString("", "<downhaul>", Py_file_input));
-  if (!nameKey || !emptyCode)
+  interrupted =
+      PyErr_NewException("downhaul._native.Interrupted", PyExc_KeyboardInterrupt, nullptr);
+  if (!nameKey || !emptyCode || !interrupted)
     nb::raise_python_error();
+  module.attr("Interrupted") = nb::handle(interrupted);
   nb::enum_<Treatment>(module, "Treatment", nb::is_arithmetic())
       .value("REWRITE", Treatment::Rewrite)
       .value("RUN", Treatment::Run)
       .value("IGNORE", Treatment::Ignore);
+  module.def("forget_other_traces", [] {
+    if (std::exchange(installations, ownInstallations) != 0 && installations == 0)
+      _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(), previousHook);
+  });
   module.def("find_frame", findFrame);
   module.def("run_redirected", runRedirected);
   module.def("run_unredirected", [](nb::handle function) {

@@ -2,6 +2,8 @@
 #include "Entry.h"
 
 #include "BuildId.h"
+#include "Interpreter.h"
+#include "PrivateContext.h"
 
 #include "downhaul/Codegen/CPU/Objects.h"
 #include "downhaul/Codegen/Explain.h"
@@ -12,6 +14,7 @@
 #include "mlir-c/Bindings/Python/Interop.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/CAPI/IR.h"
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -77,35 +80,68 @@ CrashReport toCrashReport(const nb::tuple &report) {
   return {field(0), field(1), field(2), field(3)};
 }
 
-/// Gives the code or None, the diagnostics and the stages.
-nb::tuple compile(nb::handle context, const nb::bytes &input, bool isCuda, const std::string &arch,
-                  bool keepStages, const nb::tuple &crashReport, const ObserverHandle *observed) {
-  // `compileAndLoad` verifies, and keeps the diagnostics.
-  mlir::ParserConfig config(toContext(context), /*verifyAfterParse=*/false);
-  CrashReport report = toCrashReport(crashReport);
-  Stages stages;
-  StageListener listener;
-  if (keepStages)
-    listener = [&](const std::string &name, const std::string &text) {
-      stages.emplace_back(name, text);
-    };
-  StageHook hook;
-  if (observed)
-    hook = [observer = observed->observer](std::string_view stage, mlir::Operation *module) {
-      observer->afterStage(stage, module);
-    };
-  std::string errors;
-  std::shared_ptr<LoadedCode> loaded;
-  {
-    std::string_view bytecode = contentsOf(input);
-    nb::gil_scoped_release released;
+/// All that a compilation reads and gives, since it may outlive the call that has started it.
+struct Compilation {
+  std::string bytecode;
+  Target target;
+  bool keepsStages;
+  CrashReport report;
+  std::shared_ptr<explain::Observer> observer;
+
+  std::shared_ptr<LoadedCode> loaded{};
+  std::string errors{};
+  Stages stages{};
+
+  void run(mlir::MLIRContext &context, const std::function<void()> &endIfAbandoned) {
     CrashWatch watch(&report);
+    // `compileAndLoad` verifies, and keeps the diagnostics.
+    mlir::ParserConfig config(&context, /*verifyAfterParse=*/false);
+    StageListener listener;
+    if (keepsStages)
+      listener = [&](const std::string &name, const std::string &text) {
+        stages.emplace_back(name, text);
+      };
+    auto afterStage = [&](std::string_view stage, mlir::Operation *module) {
+      endIfAbandoned();
+      if (observer)
+        observer->afterStage(stage, module);
+    };
     if (mlir::OwningOpRef<mlir::Operation *> module = mlir::parseSourceString(bytecode, config))
-      loaded = compileAndLoad(*module, {isCuda, arch}, listener, errors, hook);
+      loaded = compileAndLoad(*module, target, listener, errors, afterStage);
     else
       errors = "the module's bytecode cannot be read";
   }
-  return nb::make_tuple(loaded ? nb::cast(Code{loaded}) : nb::none(), errors, stages);
+};
+
+/// Gives the code or None, the diagnostics and the stages.
+nb::tuple compile(const nb::bytes &input, bool isCuda, const std::string &arch, bool keepStages,
+                  const nb::tuple &crashReport, const ObserverHandle *observed) {
+  auto job = std::make_shared<Compilation>(Compilation{std::string(contentsOf(input)),
+                                                       {isCuda, arch},
+                                                       keepStages,
+                                                       toCrashReport(crashReport),
+                                                       observed ? observed->observer : nullptr});
+  runInPrivateContext(input.size(), [job](mlir::MLIRContext &context, auto &endIfAbandoned) {
+    job->run(context, endIfAbandoned);
+  });
+  // The job's thread may hold on to it for a moment, but must not keep the code.
+  Code code{std::move(job->loaded)};
+  return nb::make_tuple(code.loaded ? nb::cast(code) : nb::none(), job->errors, job->stages);
+}
+
+/// Those of all tensors that a module's ops read. A size that is not known may be any.
+double countElements(nb::handle module) {
+  double total = 0;
+  toOperation(module)->walk([&](mlir::Operation *op) {
+    for (mlir::Type type : op->getOperandTypes()) {
+      auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
+      double count = 1;
+      for (int64_t size : tensor ? tensor.getShape() : llvm::ArrayRef<int64_t>())
+        count *= size < 0 ? 0x1p32 : static_cast<double>(size);
+      total += count;
+    }
+  });
+  return total;
 }
 
 nb::object load(const std::vector<nb::bytes> &objects, bool isCuda, const std::string &arch) {
@@ -185,8 +221,9 @@ NB_MODULE(_native, module) {
   module.def("is_supported_arch", [](bool isCuda, const std::string &arch) {
     return Target{isCuda, arch}.isSupported();
   });
-  module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+  module.def("compile", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg("observer").none() = nb::none());
+  module.def("count_elements", countElements);
   module.def("thread_count", dhThreadCount);
   module.def("set_thread_count", dhSetThreadCount);
 
@@ -198,5 +235,6 @@ NB_MODULE(_native, module) {
   bindDispatcher(module);
   bindExchange(module);
   bindFrameHook(module);
+  bindInterpreter(module);
   bindVariation(module);
 }

@@ -1,6 +1,6 @@
 // Hands what compiled code prints or raises to Python.
 
-#include "PythonApi.h"
+#include "Interpreter.h"
 
 #include "downhaul/Runtime/Cuda.h"
 #include "downhaul/Runtime/Report.h"
@@ -20,7 +20,7 @@ int32_t readHost(DhCall *, void *host, const void *source, int64_t bytes) {
 
 int32_t deliver(DhCall *call, Reader read, const char *report, const int64_t *words,
                 int64_t valueCount, int64_t sizeCount) {
-  nb::gil_scoped_acquire acquired;
+  HeldGil held;
   try {
     nb::list values, sizes;
     for (int64_t index = 0; index < valueCount; ++index) {
@@ -35,13 +35,15 @@ int32_t deliver(DhCall *call, Reader read, const char *report, const int64_t *wo
     }
     for (int64_t index = 0; index < sizeCount; ++index)
       sizes.append(words[2 * valueCount + index]);
-    nb::module_::import_("downhaul.runtime.reports").attr("deliver")(report, values, sizes);
+    nb::object deliver = nb::module_::import_("downhaul.runtime.reports").attr("deliver");
+    nb::tuple arguments = nb::make_tuple(report, values, sizes);
+    if (!nb::steal(
+            enterPython([&] { return PyObject_CallObject(deliver.ptr(), arguments.ptr()); })))
+      nb::raise_python_error();
     return 0;
   } catch (nb::python_error &error) {
-    // It stays set while the call unwinds, and is what the caller sees.
     error.restore();
-    dhRaise(call, "RuntimeError", "Python has raised an exception", "", 0, 0, 0);
-    return 1;
+    return failWithPythonError(call);
   }
 }
 

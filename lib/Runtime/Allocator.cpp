@@ -122,6 +122,8 @@ void dhFree(DhCall *call, void *block) {
 
 void dhRelease(void *block) { cache.put(headerOf(block)); }
 
+void dhEmptyCache() { cache.clear(); }
+
 void dhRaise(DhCall *call, const char *error, const char *message, const char *location,
              int64_t first, int64_t second, int64_t third) {
   *call = {call->blocks, error, message, location, {first, second, third}};

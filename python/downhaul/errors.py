@@ -68,7 +68,9 @@ _USER_ERRORS = (
     ArithmeticError,
     AttributeError,
     LookupError,
+    MemoryError,
     NameError,
+    RecursionError,
     TypeError,
     ValueError,
 )
@@ -140,7 +142,11 @@ def locate_at[E: BaseException](
 
 def fault_of_user(diagnostics: str) -> Exception | None:
     """The exception for a failed compilation, if a pass has named the class of one."""
-    kinds = {each.__name__: each for each in (ShapeError, UnsupportedError, TypeError, ValueError)}
+    classes = ShapeError, UnsupportedError, MemoryError, TypeError, ValueError
+    kinds = {each.__name__: each for each in classes}
+    # A transform can make an array that is too big out of ones that are not, such as a loop's tape.
+    too_big = r"'dh\.\w+' op type '(.*)' is too large to address"
+    diagnostics = re.sub(too_big, r"MemoryError: unable to allocate \1", diagnostics)
     found = re.search(rf"^(loc\(.*?\)): ({'|'.join(kinds)}): (.*)", diagnostics, re.MULTILINE)
     if found is None:
         return None
@@ -148,13 +154,13 @@ def fault_of_user(diagnostics: str) -> Exception | None:
     place = re.search(r'"([^"]*)"\("([^"]*)":(\d+):', found[1])
     if place is None:
         return locate(error)
-    function, filename = map(_unescaped, (place[1], place[2]))
+    function, filename = map(unescaped, (place[1], place[2]))
     error.args = (found[3] + describe_line(filename, int(place[3]), function),)
     vars(error)["_downhaul_located"] = True
     return error
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     """MLIR prints a backslash twice, and an unusual byte as a backslash and two hex digits."""
 
     def byte(match: re.Match[bytes]) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import downhaul as dh
-from downhaul.runtime import dispatcher
+from downhaul.runtime import retracing
 from downhaul.tracing.capture import replacements
 
 # A test must really compile, and leave the user's cache alone. Tests of the cache name a folder.
@@ -43,7 +43,7 @@ def no_decompositions(monkeypatch):
     for name in ("of_functions", "of_ops"):
         monkeypatch.setattr(replacements, name, replacements.Table())
     yield
-    dispatcher.forget_traces()
+    retracing.forget_traces()
 
 
 def pytest_collection_finish():

@@ -1,4 +1,4 @@
-// What compiled code calls to print or to raise. Whoever loads the code defines these.
+// What compiled code calls to print, to raise and to be stopped. Whoever loads it defines these.
 
 #ifndef DOWNHAUL_RUNTIME_REPORT_H
 #define DOWNHAUL_RUNTIME_REPORT_H
@@ -14,6 +14,10 @@ int32_t dhReport(DhCall *call, const char *report, const int64_t *words, int64_t
 /// The same, for values in device memory.
 int32_t dhCudaReport(DhCall *call, const char *report, const int64_t *words, int64_t valueCount,
                      int64_t sizeCount);
+
+/// Long loops call this often, from any of the call's threads. Returns 0 if they may go on, or 1
+/// after recording an error.
+int32_t dhPoll(DhCall *call);
 }
 
 #endif // DOWNHAUL_RUNTIME_REPORT_H

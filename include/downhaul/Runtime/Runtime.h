@@ -49,6 +49,8 @@ void *dhAllocate(DhCall *call, int64_t count, int64_t elementBytes);
 void dhFree(DhCall *call, void *block);
 /// Frees a result, from any thread.
 void dhRelease(void *block);
+/// Gives the C library back all memory that is kept for reuse.
+void dhEmptyCache();
 /// Records why a call fails.
 void dhRaise(DhCall *call, const char *error, const char *message, const char *location,
              int64_t first, int64_t second, int64_t third);
@@ -61,6 +63,10 @@ int32_t dhUnwind(DhCall *call);
 /// Returns 0, or 1 after recording a MemoryError.
 int32_t dhParallelFor(DhCall *call, DhKernel kernel, const void *arguments, int64_t tasks,
                       int64_t work, int64_t scratchBytes, int64_t grain);
+/// The same, for a kernel of the host's loops, which poll. The caller's thread goes on polling
+/// until the others have ended. Returns 0, or 1 if a poll has failed.
+int32_t dhRunNest(DhCall *call, DhKernel kernel, const void *arguments, int64_t tasks,
+                  int64_t work);
 int64_t dhThreadCount();
 void dhSetThreadCount(int64_t count);
 

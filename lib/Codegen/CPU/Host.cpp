@@ -75,6 +75,7 @@ private:
   }
 
   ChainStep stepOf(dhk::LaunchOp op) {
+    emitter.setLoc(op.getLoc());
     Launch launch = launchOf(op);
     ChainStep step{emitter.create<LLVM::AddressOfOp>(emitter.pointerType(), op.getKernel()),
                    {{}, launch.tasks, launch.work, launch.scratchBytes},
@@ -84,6 +85,7 @@ private:
   }
 
   ChainStep stepOf(dhk::MatmulOp op) {
+    emitter.setLoc(op.getLoc());
     MatmulCall matmul = callOf(op);
     ProductKernels kernels = module.productKernelsFor(matmul.dtype);
     auto epilogue =
@@ -157,7 +159,10 @@ private:
   }
 
   void spread(StringRef kernel, ValueRange words, Int tasks, Int work) override {
-    run(kernel, {words, tasks, work, 0});
+    Value address = emitter.create<LLVM::AddressOfOp>(emitter.pointerType(), kernel);
+    requireSuccess(callRuntime(
+        "dhRunNest", emitter.getI32Type(),
+        {call, address, inFrame(words), emitter.valueOf(tasks), emitter.valueOf(work)}));
   }
 
   void run(StringRef kernel, const Launch &launch) {

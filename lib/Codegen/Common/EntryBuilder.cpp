@@ -78,8 +78,9 @@ LogicalResult EntryBuilder::build(Block &block) {
 
 LogicalResult EntryBuilder::build(Operation *op) {
   emitter.setLoc(op->getLoc());
+  // The LLVM ops are those with which `dh.explain` calls its probes.
   if (isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
-      isa<dhk::GcdOp>(op)) {
+      isa<dhk::GcdOp, LLVM::CallOp, LLVM::ConstantOp, LLVM::IntToPtrOp>(op)) {
     buildArithmetic(op);
     return success();
   }
@@ -120,6 +121,8 @@ Value EntryBuilder::pointerOf(Value buffer) {
 }
 
 Value EntryBuilder::callRuntime(StringRef name, Type result, ValueRange arguments) {
+  if (allowance)
+    storeWord(allowance, 0, emitter.valueOf(0));
   return emitter
       .create<LLVM::CallOp>(module.runtimeFunction(name, result, arguments.getTypes()), arguments)
       .getResult();

@@ -121,12 +121,21 @@ private:
   // EntryControl.cpp: branches and loops.
   LogicalResult buildControl(Operation *op);
   LogicalResult buildFor(scf::ForOp op, Int begin, Int end);
+  /// Runs the trips in [begin, end) on what is carried, and gives the counter and what is carried
+  /// after them. Each counts `ops` and may poll, unless that is 0.
+  FailureOr<Values> buildTrips(scf::ForOp op, Int begin, Int end, ValueRange carried, int64_t ops);
+  FailureOr<Values> buildStrips(scf::ForOp op, Int begin, Int end, int64_t ops);
   LogicalResult buildWhile(scf::WhileOp op);
   LogicalResult buildIf(scf::IfOp op);
   /// Builds a function of its own with `buildBody`, and a call of it. Null on failure.
   LLVM::CallOp buildFunction(function_ref<LogicalResult()> buildBody);
   LogicalResult buildLoopFunction(Operation *loop);
   LogicalResult buildOnThreads(scf::ForOp loop, int64_t tripWork);
+  /// The allowance of the loop that is being built, or else a new one. See `Polling.h`.
+  Value allowanceForLoop();
+  /// Takes ops from the allowance, and gives what is left.
+  Int spend(Int ops);
+  void pollAfter(Int ops);
 
   void buildArithmetic(Operation *op);
   void buildOp(dhk::ArgumentOp op);
@@ -171,6 +180,8 @@ private:
   bool inLoop = false;
   LLVM::AllocaOp frame, scratch;
   int64_t frameWords = 1;
+  /// Where the ops that are left until the next poll are kept. Null outside loops that poll.
+  Value allowance;
   Block *unwind;
   SizeBindings bindings;
   IRMapping values;

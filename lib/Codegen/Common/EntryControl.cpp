@@ -2,6 +2,7 @@
 
 #include "EntryBuilder.h"
 #include "HostLoops.h"
+#include "Polling.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -108,10 +109,33 @@ LogicalResult EntryBuilder::buildControl(Operation *op) {
                   bindings.sizes.at(counted.getUpperBound()));
 }
 
-LogicalResult EntryBuilder::buildFor(scf::ForOp op, Int begin, Int end) {
+Value EntryBuilder::allowanceForLoop() {
+  if (allowance)
+    return allowance;
+  Value place = onStack(emitter.getI64Type(), 1);
+  storeWord(place, 0, emitter.valueOf(kOpsPerPoll));
+  return place;
+}
+
+Int EntryBuilder::spend(Int ops) {
+  Int left = emitter.integerAt(allowance, 0) - ops;
+  storeWord(allowance, 0, emitter.valueOf(left));
+  return left;
+}
+
+void EntryBuilder::pollAfter(Int ops) {
+  when(emitter.compare(arith::CmpIPredicate::slt, spend(ops), 0), [&] {
+    requireSuccess(callRuntime("dhPoll", emitter.getI32Type(), call));
+    module.runtimeFunction("dhPoll", {}, {}).setPassthroughAttr(emitter.getStrArrayAttr({"cold"}));
+    storeWord(allowance, 0, emitter.valueOf(kOpsPerPoll));
+  });
+}
+
+FailureOr<Values> EntryBuilder::buildTrips(scf::ForOp op, Int begin, Int end, ValueRange carried,
+                                           int64_t ops) {
   ValueRange arguments = op.getBody()->getArguments();
   Block *header = addBlock(typesOf(arguments));
-  Values next = numbersOf(op.getInitArgs());
+  Values next(carried);
   next.insert(next.begin(), emitter.valueOf(begin));
   jump(header, next, header);
   bind(arguments, header->getArguments());
@@ -119,14 +143,51 @@ LogicalResult EntryBuilder::buildFor(scf::ForOp op, Int begin, Int end) {
   Block *exit = branchOn(emitter.compare(arith::CmpIPredicate::slt, trip, end));
   if (failed(build(*op.getBody())))
     return failure();
+  if (ops != 0)
+    pollAfter(ops);
   next = numbersOf(op.getYieldedValues());
   next.insert(next.begin(), emitter.valueOf(trip + bindings.sizes.at(op.getStep())));
   jump(header, next, exit);
-  bind(op.getResults(), header->getArguments().drop_front());
+  return Values(header->getArguments());
+}
+
+FailureOr<Values> EntryBuilder::buildStrips(scf::ForOp op, Int begin, Int end, int64_t ops) {
+  Block *header = addBlock(typesOf(op.getBody()->getArguments()));
+  Values initial = numbersOf(op.getInitArgs());
+  initial.insert(initial.begin(), emitter.valueOf(begin));
+  jump(header, initial, header);
+  Int first(emitter, header->getArgument(0));
+  Block *exit = branchOn(emitter.compare(arith::CmpIPredicate::slt, first, end));
+  // The difference is positive, though it may not fit in a signed word.
+  Int length(emitter, emitter.create<arith::MinUIOp>(emitter.valueOf(end - first),
+                                                     emitter.valueOf(kOpsPerPoll / ops + 1)));
+  FailureOr<Values> after =
+      buildTrips(op, first, first + length, header->getArguments().drop_front(), 0);
+  if (failed(after))
+    return failure();
+  pollAfter(length * ops);
+  jump(header, *after, exit);
+  return Values(header->getArguments());
+}
+
+LogicalResult EntryBuilder::buildFor(scf::ForOp op, Int begin, Int end) {
+  auto [kind, ops] = paceOf(op);
+  bool polls = kind == Pace::Strips || kind == Pace::Trips;
+  llvm::SaveAndRestore counted(allowance, polls ? allowanceForLoop() : allowance);
+  FailureOr<Values> after =
+      kind == Pace::Strips
+          ? buildStrips(op, begin, end, ops)
+          : buildTrips(op, begin, end, numbersOf(op.getInitArgs()), polls ? ops : 0);
+  if (failed(after))
+    return failure();
+  if (kind == Pace::Pass && allowance)
+    spend(max(end - begin, 0) * ops);
+  bind(op.getResults(), ValueRange(*after).drop_front());
   return success();
 }
 
 LogicalResult EntryBuilder::buildWhile(scf::WhileOp op) {
+  llvm::SaveAndRestore counted(allowance, allowanceForLoop());
   Block *header = addBlock(typesOf(op.getInits()));
   jump(header, numbersOf(op.getInits()), header);
   bind(op.getBeforeArguments(), header->getArguments());
@@ -138,6 +199,7 @@ LogicalResult EntryBuilder::buildWhile(scf::WhileOp op) {
   Block *exit = branchOn(values.lookup(op.getConditionOp().getCondition()));
   if (failed(build(*op.getAfterBody())))
     return failure();
+  pollAfter(paceOf(op).ops);
   jump(header, numbersOf(op.getYieldOp().getResults()), exit);
   return success();
 }
@@ -162,6 +224,7 @@ LLVM::CallOp EntryBuilder::buildFunction(function_ref<LogicalResult()> buildBody
   emitter.setInsertionPointToEnd(first);
   llvm::SaveAndRestore ownFrame(frame, cast<LLVM::AllocaOp>(emitter.clone(*frame)));
   llvm::SaveAndRestore ownScratch(scratch, LLVM::AllocaOp());
+  llvm::SaveAndRestore ownAllowance(allowance, Value());
   llvm::SaveAndRestore isInside(inLoop, true);
   if (failed(buildBody()))
     return nullptr;

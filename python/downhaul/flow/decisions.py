@@ -53,7 +53,7 @@ class Mark(NamedTuple):
     outputs: int
     fields: int
     prints_when_run: bool
-    swallowed: Exception | None
+    swallowed: BaseException | None
 
 
 class History:

@@ -25,6 +25,7 @@ from downhaul.flow.decisions import (
 )
 from downhaul.flow.loops import KeptLoop
 from downhaul.flow.patterns import UNUSED
+from downhaul.flow.runaway import Headway
 from downhaul.flow.states import State
 from downhaul.tracing.capture.bodies import reachable
 from downhaul.tracing.capture.hooks import Unreachable, may_be_kept, refuse_yield
@@ -210,7 +211,8 @@ class Frame:
         site = self._routine.filename, min(filter(None, lines), default=self._routine.line)
         inner, is_unrolling = stops | self._outline.beyond(header), False
         # Trips since the last try began, and in all.
-        peeled = done = 0
+        peeled = done = next_try = 0
+        headway = Headway(self._outline, header)
         while header in state.flags:
             is_forced, failure = state.flags[header] is not True, None
             if is_unrolling and (is_forced or done == MAX_PYTHON_TRIPS):
@@ -220,6 +222,8 @@ class Frame:
                 if isinstance(kept, State):
                     return kept
                 failure, is_unrolling = kept, _is_final(kept, peeled)
+                next_try = MAX_PYTHON_TRIPS if isinstance(kept, Declined) else 0
+            self._at(site[1], headway.check, state.variables, next_try)
             try:
                 state = self._run(self._step(state, header, inner), inner)
             except Error:

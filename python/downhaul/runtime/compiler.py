@@ -12,7 +12,7 @@ from downhaul.runtime.reproducers import Reproducer
 from downhaul.runtime.target import HOST, Target
 from downhaul.tracing.builder import context
 from downhaul.tracing.capture.front_end import FrontEnd
-from downhaul.tracing.capture.tracer import Call, TracedCall, trace_call
+from downhaul.tracing.capture.tracer import Call, TracedCall, isolated, trace_call
 
 # Held while IR is built or transformed, since all threads share one MLIR context.
 lock = threading.RLock()
@@ -34,7 +34,9 @@ def name_of(function: object) -> str:
 def trace(call: Call, front_end: FrontEnd | None = None) -> TracedCall:
     with lock:
         start = time.perf_counter()
-        traced = trace_call(front_end, call) if front_end else front_ends.trace(call)
+        traced = isolated(
+            lambda: trace_call(front_end, call) if front_end else front_ends.trace(call)
+        )
         counters["traces"] += 1
     log(f"traced {name_of(call.function)} in {_since(start)}")
     return traced
@@ -92,7 +94,7 @@ def _compile(
     reproducer = Reproducer(f"compiling {name}", target.options)
     report = reproducer.crash_report(bytecode)
     code, errors, later_stages = _native.compile(
-        context(), bytecode, target.is_cuda, target.arch or "", keep_stages, report, observer
+        bytecode, target.is_cuda, target.arch or "", keep_stages, report, observer
     )
     stages = dict([("input", to_text(module)), *later_stages]) if keep_stages else {}
     for stage, text in stages.items():

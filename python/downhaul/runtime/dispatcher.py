@@ -8,11 +8,7 @@ from downhaul.tracing.capture.program import Program
 
 
 class Dispatcher(_native.Dispatcher):
-    def __init__(self) -> None:
-        self._programs: list[Program] = []
-
     def _add(self, code: _native.Code | None, program: Program) -> None:
-        self._programs.append(program)
         _native.add_entry(self, code, program)
 
     def _mismatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
@@ -22,8 +18,8 @@ class Dispatcher(_native.Dispatcher):
         failed = self._failed_guard(*args, **kwargs)
         if failed is None:
             return None
-        entry, step = failed
-        return f"it no longer holds that {self._programs[entry].guards[step].condition}"
+        program, step = failed
+        return f"it no longer holds that {program.guards[step].condition}"
 
     def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
         raise UnsupportedError("an Executable cannot be called inside a compiled function")

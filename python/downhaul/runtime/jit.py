@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from downhaul import checking
-from downhaul.errors import TraceError, hide_library_frames, locate
+from downhaul.errors import TraceError, locate
 from downhaul.runtime import compiler, cuda
-from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.pickling import Picklable
-from downhaul.runtime.process import log
+from downhaul.runtime.retracing import Retracing
 from downhaul.runtime.target import Target, check_target
 from downhaul.tracing.capture import calls
 from downhaul.tracing.capture.size_policy import SizePolicy
@@ -21,7 +20,7 @@ from downhaul.tracing.capture.tracer import Call
 _ATTEMPTS = 3
 
 
-class Jitted(Dispatcher, Picklable):
+class Jitted(Retracing, Picklable):
     """A function that is traced and compiled whenever no earlier trace holds for a call."""
 
     __wrapped__: Callable[..., Any]
@@ -57,16 +56,8 @@ class Jitted(Dispatcher, Picklable):
     def _inline(self, /, *args: Any, **kwargs: Any) -> Any:
         return calls.call(self.__wrapped__, *args, **kwargs)
 
-    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception | None:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         call = Call(self.__wrapped__, args, kwargs, self._size_policy, self._static, self._target)
-        try:
-            with compiler.lock:
-                self._compile(call)
-        except Exception as error:
-            return hide_library_frames(error)
-        return None
-
-    def _compile(self, call: Call) -> None:
         name = compiler.name_of(call.function)
         attempts = 0
         while reason := self._mismatch(call.args, call.kwargs):
@@ -75,7 +66,7 @@ class Jitted(Dispatcher, Picklable):
                     TraceError(f"{name} cannot be compiled: right after tracing, {reason}")
                 )
             attempts += 1
-            log(f"tracing {name}: {reason}")
+            self._start_trace(name, reason)
             traced = compiler.trace(call)
             if traced.details and traced.details.needs_autograd:
                 from downhaul.torch.calling import autograd

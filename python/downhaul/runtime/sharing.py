@@ -58,6 +58,10 @@ def shared_code(function: Any, transforms: tuple[Any, ...] = ()) -> Callable[...
     )
 
 
+def forget() -> None:
+    _shared.cache_clear()
+
+
 @functools.lru_cache(REMEMBERED)
 def _shared(transforms: tuple[Any, ...], source: Hashable, name: str, options: Options) -> Jitted:
     for each in reversed(transforms):

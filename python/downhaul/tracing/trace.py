@@ -181,6 +181,11 @@ def is_tracing() -> bool:
     return bool(_thread.traces)
 
 
+def close_traces() -> None:
+    """An interrupt can come between a trace's start and its `with` block."""
+    _thread.traces.clear()
+
+
 def current_trace() -> Trace:
     traces = _thread.traces
     if not traces:

@@ -12,10 +12,9 @@ from torch import fx
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_is_leaf, tree_leaves, tree_unflatten
 
 from downhaul import checking
-from downhaul.errors import TraceError, UnsupportedError, hide_library_frames, locate
+from downhaul.errors import TraceError, UnsupportedError, locate
 from downhaul.runtime import compiler
-from downhaul.runtime.dispatcher import Dispatcher
-from downhaul.runtime.process import log
+from downhaul.runtime.retracing import Retracing
 from downhaul.runtime.target import HOST, Target
 from downhaul.torch.calling import autograd, parts
 from downhaul.torch.calling.runners import Inference, Runner
@@ -36,7 +35,7 @@ class Settings(NamedTuple):
     freeze: bool
 
 
-class Section(Dispatcher):
+class Section(Retracing):
     """`run` takes a value for each of `inputs`, and gives those of `outputs`, a nest of nodes.
 
     Dynamo's guards say less than a trace's, so it is traced again whenever none holds.
@@ -83,7 +82,7 @@ class Section(Dispatcher):
 
     def compile_for(self, args: Sequence[Any]) -> None:
         with compiler.lock:
-            self._compile(tuple(self._flattened(args)))
+            self._compile(tuple(self._flattened(args)), {})
 
     def trace(self, walk: Callable[..., Any], args: Sequence[Any]) -> TracedCall:
         """Traces a function of the flattened arguments."""
@@ -113,18 +112,10 @@ class Section(Dispatcher):
             self._nesting_names[nesting] = repr(nesting)
         return [*leaves, self._nesting_names[nesting]]
 
-    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception | None:
-        try:
-            with compiler.lock:
-                self._compile(args)
-        except Exception as error:
-            return hide_library_frames(error)
-        return None
-
-    def _compile(self, args: tuple[Any, ...]) -> None:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if (reason := self._mismatch(args, {})) is None:
             return
-        log(f"tracing {self.name}: {reason}")
+        self._start_trace(self.name, reason)
         self.refused = None
         traced = self.trace(self._walk, args)
         weights = {name for name, (x, _) in self._origins(args).items() if freezing.is_weight(x)}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import gc
 import inspect
-import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -15,6 +14,7 @@ from downhaul import _native
 from downhaul._native import StepKind, Treatment
 from downhaul.errors import Error, UnsupportedError
 from downhaul.tracing import python_numbers, results
+from downhaul.tracing.builder import renew_context
 from downhaul.tracing.capture import functions, libraries, printing
 from downhaul.tracing.capture.calls import Caller, call
 from downhaul.tracing.capture.front_end import FrontEnd
@@ -25,15 +25,16 @@ from downhaul.tracing.capture.scope import Scope, thread
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.results import TracedModule
 from downhaul.tracing.sizes import Shape
-from downhaul.tracing.trace import Trace, Windows
+from downhaul.tracing.trace import Trace, Windows, close_traces
 
 if TYPE_CHECKING:
     from downhaul.flow.decisions import History
 
-# Past this many elements in all, a call runs long enough to repay giving up the GIL.
+# If its ops read this many elements in all, a call runs long enough to repay giving up the GIL.
 _MANY_ELEMENTS = 1 << 13
 
 _treatments: dict[str | None, Treatment] = {}
+_has_paused_collector = False
 
 
 class Call(NamedTuple):
@@ -117,10 +118,7 @@ def _trace(
         module = dataclasses.replace(module, notes=outputs.notes())
 
     slots = Slots()
-    shapes = [each.shape for each in module.inputs] + [shape for shape, _ in module.blocks]
     addresses = scope.inputs.addresses + scope.inputs.random_state
-    # The GIL keeps two threads from drawing the same numbers.
-    may_overlap = not scope.inputs.random_state
     program = Program(
         guards=scope.guards.numbered(slots),
         prologue=scope.prologue.numbered(slots),
@@ -128,8 +126,8 @@ def _trace(
         results=tuple((dtype, static_sizes(shape)) for shape, dtype in module.blocks),
         epilogue=outputs.numbered(slots),
         returned=slots[outputs.returned],
-        releases_gil=may_overlap
-        and (trace.has_loops or _may_run_long([*map(static_sizes, shapes)])),
+        releases_gil=trace.has_loops
+        or _native.count_elements(module.module.operation) >= _MANY_ELEMENTS,
         transfers=tuple(scope.inputs.transfers(module.inputs, slots)),
         device=scope.inputs.on_device.device,
         device_arrays=tuple(slots[source] for source in scope.inputs.on_device.sources),
@@ -144,15 +142,12 @@ def static_sizes(shape: Shape) -> tuple[int, ...]:
     return tuple(size if type(size) is int else -1 for size in shape)
 
 
-def _may_run_long(shapes: list[tuple[int, ...]]) -> bool:
-    return any(-1 in shape for shape in shapes) or sum(map(math.prod, shapes)) >= _MANY_ELEMENTS
-
-
 def _run(scope: Scope, traced: Call) -> Any:
     count, keywords = len(traced.args), tuple(traced.kwargs)
     signature = f"there are {count} positional arguments and the keywords {keywords}"
     scope.guards.guard(StepKind.GUARD_SIGNATURE, None, (count, keywords), signature)
     if type(traced.function) is Caller:
+        scope.copies.are_expected = True
         names = ["f", *positional_names(traced.args[0], count - 1), *keywords]
     else:
         names = [*(traced.names or positional_names(traced.function, count)), *keywords]
@@ -192,16 +187,44 @@ def positional_names(function: Callable[..., Any], count: int) -> list[str]:
 
 @contextmanager
 def _current(scope: Scope) -> Iterator[None]:
-    # A collection would run unrelated finalizers as part of the trace.
-    outer, was_collecting = thread.scope, gc.isenabled()
-    thread.scope = scope
-    gc.disable()
+    outer, thread.scope = thread.scope, scope
     try:
         yield
     finally:
         thread.scope = outer
-        if was_collecting:
-            gc.enable()
+
+
+def isolated[T](trace: Callable[[], T]) -> T:
+    """Runs a trace. Wherever a signal's handler ends it, the thread is left as it was."""
+    global _has_paused_collector
+    if thread.scope is not None:
+        return trace()
+    renew_context()
+    try:
+        # A collection would run unrelated finalizers as part of the trace.
+        _has_paused_collector = gc.isenabled()
+        gc.disable()
+        return trace()
+    except _native.Interrupted as wrapper:
+        raised: BaseException = wrapper.args[0]
+    finally:
+        thread.scope = None
+        close_traces()
+        _resume_collector()
+    raise raised
+
+
+def forget_other_threads() -> None:
+    """For a child process, in which their traces will never end."""
+    _native.forget_other_traces()
+    _resume_collector()
+
+
+def _resume_collector() -> None:
+    global _has_paused_collector
+    if _has_paused_collector:
+        gc.enable()
+    _has_paused_collector = False
 
 
 def _refuse_array(array: object) -> NoReturn:
