@@ -1,6 +1,7 @@
 """`downhaul bench`."""
 
 import json
+import os
 import statistics
 import time
 from argparse import Namespace
@@ -20,6 +21,7 @@ _MOST_CALLS = 1_000_000
 
 
 def main(options: Namespace) -> None:
+    os.environ["DOWNHAUL_CACHE_DIR"] = "off"  # or the first call would time no compilation
     program = programs.open_program(options)
     leaves = program._entries[0].arguments
     arguments, _ = programs.read_call(program, options, makes_up=True)
