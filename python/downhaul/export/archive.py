@@ -1,5 +1,6 @@
 """The zip archive of a saved program, with members that can be mapped where they lie."""
 
+import io
 import mmap
 import os
 import stat
@@ -75,11 +76,11 @@ class Archive:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._size = os.fstat(file.fileno()).st_size
+        self._size = file.seek(0, os.SEEK_END)
         try:
             self._zip = zipfile.ZipFile(file)
         except _ZIP_ERRORS as error:
-            raise FormatError(_why_no_zip(os.pread(file.fileno(), 64, 0), error)) from None
+            raise FormatError(_why_no_zip(self._bytes_at(0, 64), error)) from None
         self._members: dict[str, list[zipfile.ZipInfo]] = {}
         for info in self._zip.infolist():
             self._members.setdefault(info.filename.replace("\\", "/"), []).append(info)
@@ -107,11 +108,12 @@ class Archive:
     def map(self, name: str) -> memoryview:
         """The member in aligned memory, writes to which never reach the file.
 
-        One that is compressed or not aligned is read into memory.
+        One that is compressed, not aligned or in no file is read into memory.
         """
         info = self._info(name)
         begin = self._data_offset(info)
-        if info.compress_type != zipfile.ZIP_STORED or begin % ALIGNMENT:
+        is_in_file = not isinstance(self._file, io.BytesIO)
+        if info.compress_type != zipfile.ZIP_STORED or begin % ALIGNMENT or not is_in_file:
             return self._unpack(name)
         # This checks the sum without touching the mapping, so that no page of it is resident.
         for _ in self._chunks(name):
@@ -170,9 +172,13 @@ class Archive:
     def _data_offset(self, info: zipfile.ZipInfo) -> int:
         if not 0 <= info.header_offset <= self._size - _LOCAL_HEADER.size:
             raise FormatError(f"it is truncated or damaged: {info.filename} starts outside it")
-        header = os.pread(self._file.fileno(), _LOCAL_HEADER.size, info.header_offset)
+        header = self._bytes_at(info.header_offset, _LOCAL_HEADER.size)
         lengths: tuple[int, int] = _LOCAL_HEADER.unpack(header)
         return info.header_offset + _LOCAL_HEADER.size + sum(lengths)
+
+    def _bytes_at(self, offset: int, count: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(count)
 
 
 @contextmanager

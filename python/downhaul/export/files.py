@@ -1,8 +1,10 @@
-"""`Program.save` and `dh.load`. docs/format.md describes the file."""
+"""`Program.save`, `dh.load` and a program's pickle. docs/format.md describes the file."""
 
 import hashlib
+import io
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from downhaul.errors import FormatError, UnsupportedError
@@ -30,10 +32,26 @@ class Manifest(NamedTuple):
 
 
 def save(program: Program, path: str | os.PathLike[str]) -> None:
+    members = _members(program)
+    with atomic.replacing(path) as file:
+        archive.write(file, members)
+
+
+def to_bytes(program: Program) -> bytes:
+    file = io.BytesIO()
+    archive.write(file, _members(program))
+    return file.getvalue()
+
+
+def _members(program: Program) -> dict[str, Iterable[bytes]]:
     functions = tuple(map(_without_directories, program._description.functions))
     description = program._description._replace(functions=functions)
     described, blocks = weights.pack(program.weights, set(written_weights(functions)))
     graph = bytecode.serialize(program._module.operation)
+    try:
+        consistency.check(description, described, program._module)
+    except FormatError as error:
+        raise UnsupportedError(f"the program could not be loaded again: {error}") from None
     manifest = Manifest(FORMAT, FORMAT_VERSION, "", _sha256(graph), described, description)
     fields = typed_json.encode(manifest)
     fields["manifest_sha256"] = checksum(fields)
@@ -44,9 +62,8 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
                 f"the program's {name} would have {len(data):,} bytes, and the limit is "
                 f"{LIMITS[name]:,}"
             )
-    with atomic.replacing(path) as file:
-        chunks = {name: [data] for name, data in members.items()}
-        archive.write(file, {**chunks, tensors.MEMBER: tensors.encode(blocks)})
+    chunks = {name: [data] for name, data in members.items()}
+    return {**chunks, tensors.MEMBER: tensors.encode(blocks)}
 
 
 def _without_directories(function: Function) -> Function:
@@ -75,6 +92,14 @@ def load(path: str | os.PathLike[str]) -> Program:
             return _read(opened)
     except FormatError as error:
         raise FormatError(f"cannot load {name!r}: {error}") from None
+
+
+def from_bytes(data: bytes) -> Program:
+    """Pickles hold this name, so it must stay."""
+    try:
+        return _read(archive.Archive(io.BytesIO(data)))
+    except FormatError as error:
+        raise FormatError(f"cannot unpickle a program: {error}") from None
 
 
 def _read(opened: archive.Archive) -> Program:

@@ -69,6 +69,15 @@ class Program(Fixture):
     def __repr__(self) -> str:
         return f"<Program {self.__name__}{signatures.written(self._entries[0])}>"
 
+    def __reduce__(self) -> tuple[Callable[[bytes], Program], tuple[bytes]]:
+        from downhaul.export import files  # which imports this module
+
+        return files.from_bytes, (files.to_bytes(self),)
+
+    def __copy__(self) -> Program:
+        """Only its weights can change, and a shallow copy shares those."""
+        return self
+
     @property
     def signature(self) -> str:
         """Its arguments and results. It has a line for each case that was traced apart."""

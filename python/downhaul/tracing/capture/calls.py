@@ -258,7 +258,7 @@ def _handlers() -> dict[int, Callable[..., Any]]:
         delattr: lambda scope, owner, name: attributes.store(scope, owner, name, MISSING),
         vars: _vars,
         locals: _locals,
-        globals: lambda scope: scope.module_namespace(user_frame().f_globals),
+        globals: lambda scope: scope.copies.namespace(user_frame().f_globals),
         super: _super,
         callable: _callable,
         id: _id,

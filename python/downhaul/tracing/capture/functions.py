@@ -19,7 +19,7 @@ def enter(
     closure = function.__closure__
     if id(function) not in scope.made_functions:
         source = scope.source_of(function) or _discover(scope, function, parameters)
-        scope.guards.same_value(scope.guards.attribute(source, "__globals__"))
+        scope.copies.guard_globals(source)
         closure = _capture_closure(scope, source) if closure else None
         parameters = _capture_defaults(scope, source, list(parameters))
     parameters = tuple(map(scope.holders.stand_in, parameters))

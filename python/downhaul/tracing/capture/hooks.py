@@ -19,6 +19,9 @@ __all__ = ["call"]
 # In a class pattern, these match the subject itself rather than its attributes.
 _SELF_MATCHING = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
+# What a trace may meet and a call would not.
+_NOT_EAGERS = (TraceError, UnsupportedError, MemoryError, RecursionError, KeyboardInterrupt)
+
 _PLAIN = frozenset({bool, int, float, str, type(None), tuple, list, dict, set, range})
 
 
@@ -39,17 +42,17 @@ def call_unpacked(_: object, function: Any, args: Any, kwargs: Any = None) -> An
 def load_global(name: str) -> Any:
     frame, scope = sys._getframe(1), current_scope()
     for variables in (frame.f_globals, frame.f_builtins):
-        if (value := scope.module_namespace(variables).get(name, MISSING)) is not MISSING:
+        if (value := scope.copies.namespace(variables).get(name, MISSING)) is not MISSING:
             return value
     raise NameError(f"name '{name}' is not defined", name=name)
 
 
 def store_global(value: Any, name: str) -> None:
-    current_scope().module_namespace(sys._getframe(1).f_globals)[name] = value
+    current_scope().copies.namespace(sys._getframe(1).f_globals)[name] = value
 
 
 def delete_global(name: str) -> None:
-    if current_scope().module_namespace(sys._getframe(1).f_globals).pop(name, MISSING) is MISSING:
+    if current_scope().copies.namespace(sys._getframe(1).f_globals).pop(name, MISSING) is MISSING:
         raise NameError(f"name '{name}' is not defined", name=name)
 
 
@@ -206,7 +209,7 @@ def made_function(function: FunctionType) -> FunctionType:
 
 def caught(error: BaseException) -> BaseException:
     """Eager would not have raised this, so whatever a handler goes on to compute is wrong."""
-    if isinstance(error, TraceError | UnsupportedError):
+    if isinstance(error, _NOT_EAGERS):
         scope = current_scope()
         scope.swallowed = scope.swallowed or error
     return error

@@ -32,6 +32,7 @@ from downhaul.tracing.capture.containers import (
     Change,
     Container,
 )
+from downhaul.tracing.capture.copies import Copies
 from downhaul.tracing.capture.front_end import FrontEnd
 from downhaul.tracing.capture.holders import Holders
 from downhaul.tracing.capture.identities import Identity, as_plain_number
@@ -86,6 +87,7 @@ class Scope:
         self.prologue = Phase()
         self.inputs = Inputs(self, overlaps)
         self.holders = Holders(self)
+        self.copies = Copies(self)
         # The `id` that has been given for each value, by its own.
         self.identities: dict[int, Identity] = {}
         # Stores to the slots of objects and to classes, by the owner's id and the name: the value,
@@ -94,7 +96,7 @@ class Scope:
         # Functions that the trace itself made, by id.
         self.made_functions: dict[int, FunctionType] = {}
         # A failure of tracing that the user's code caught.
-        self.swallowed: Exception | None = None
+        self.swallowed: BaseException | None = None
         # While the body of a loop or branch is traced, the trace's own older objects, by id.
         self.outside: dict[int, Any] | None = None
         # While that body is Python's own, what each place that it has changed held before.
@@ -275,7 +277,7 @@ class Scope:
         value, kind = source.value, type(source.value)
         if (stand_in := self.front_end.stand_in(self, source)) is not MISSING:
             return stand_in
-        if issubclass(kind, _LITERALS):
+        if issubclass(kind, _LITERALS) or _is_copied_dtype(value):
             self.guards.same_value(self.guards.computed(source.name, repr, source))
             return value
         if self.is_constant(value):
@@ -285,7 +287,7 @@ class Scope:
         if (stand_in := self._rebuild(source)) is not MISSING:
             return self.stands_for(source, stand_in)
         if kind is FunctionType:
-            self.guards.same_value(self.guards.attribute(source, "__code__"))
+            self.copies.guard_code(source)
             self._functions.setdefault(value.__code__, []).append(source)
             return self.remember(source, value)
         if kind is set:
@@ -358,6 +360,12 @@ class Scope:
     def _add_container[T: Container](self, source: Source, container: T) -> T:
         self._mutables.append((source, container.changes))
         return self.remember(source, container)
+
+
+def _is_copied_dtype(value: Any) -> bool:
+    """One that is unpickled is a new object each time."""
+    is_numeric = issubclass(type(value), np.dtype) and value.kind in "biufc"
+    return is_numeric and not value.isbuiltin and value.metadata is None
 
 
 def _may_vary(source: Source) -> bool:
