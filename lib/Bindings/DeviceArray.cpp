@@ -23,6 +23,7 @@ using Pair = std::pair<int, int>;
 
 constexpr int kCpu = nb::device::cpu::value;
 constexpr int kCuda = nb::device::cuda::value;
+constexpr int kCudaManaged = nb::device::cuda_managed::value;
 /// As a stream, it means that the consumer orders its work itself.
 constexpr intptr_t kNoStream = -1;
 
@@ -58,16 +59,21 @@ nb::object checked(PyObject *made) {
 /// The array in a DLPack capsule. Only a versioned one says whether it may be written, but the
 /// libraries whose streams are known all have mutable arrays.
 DeviceArray fromCapsule(const nb::capsule &capsule, uintptr_t stream, bool isFreedInOrder) {
-  bool isWriteable = isFreedInOrder || PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned");
+  bool isWriteable = isFreedInOrder;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
+    const auto *managed = static_cast<const ManagedTensor *>(capsule.data());
+    if (managed->major != ManagedTensor::kMajorVersion)
+      throw nb::buffer_error("this version of DLPack is not supported");
+    // A write to a copy would be lost.
+    isWriteable = !(managed->flags & (ManagedTensor::kReadOnly | ManagedTensor::kCopied));
+  }
   auto tensor = std::make_unique<nb::ndarray<nb::ro>>();
-  if (nb::ndarray<> writeable; isWriteable && nb::try_cast(capsule, writeable, /*convert=*/false))
-    *tensor = nb::ndarray<nb::ro>(writeable);
-  else
-    isWriteable = false;
-  if (!tensor->is_valid() && !nb::try_cast(capsule, *tensor, /*convert=*/false))
+  if (!nb::try_cast(capsule, *tensor, /*convert=*/false))
     throw nb::buffer_error("its __dlpack__ gave no DLPack capsule");
-  if (tensor->device_type() != kCuda)
+  if (tensor->device_type() != kCuda && tensor->device_type() != kCudaManaged)
     throw nb::buffer_error("its __dlpack__ and __dlpack_device__ name different devices");
+  if (!tensor->data() && tensor->size() != 0)
+    throw nb::buffer_error("it has no memory");
 
   llvm::SmallVector<npy_intp, 8> strides;
   for (size_t axis = 0; axis < tensor->ndim(); ++axis)
@@ -136,7 +142,7 @@ nb::object toCapsule(const DeviceArray &array, std::optional<intptr_t> stream,
                      std::optional<Pair> version, std::optional<Pair> device,
                      std::optional<bool> copy) {
   if (device == Pair(kCpu, 0) && copy != false)
-    return toHost(array).attr("__dlpack__")("max_version"_a = version);
+    return toHost(array).attr("__dlpack__")("max_version"_a = version, "copy"_a = true);
   if ((device && device != Pair(kCuda, array.device)) || copy == true)
     throw nb::buffer_error("this array can be shared on its own device, or copied to the CPU");
   bool isWriteable = PyArray_ISWRITEABLE(asArray(array.layout.ptr()));

@@ -10,6 +10,18 @@ namespace downhaul {
 /// DLPack's and the driver's name for the legacy default stream.
 inline void *const kLegacyStream = reinterpret_cast<void *>(1);
 
+/// DLPack's `DLManagedTensorVersioned`.
+struct ManagedTensor {
+  static constexpr uint32_t kMajorVersion = 1;
+  static constexpr uint64_t kReadOnly = 1, kCopied = 2;
+
+  uint32_t major, minor;
+  void *owner;
+  void (*release)(ManagedTensor *);
+  uint64_t flags;
+  nb::dlpack::dltensor tensor;
+};
+
 /// An array in a GPU's memory, which Python can describe and export but not read.
 struct DeviceArray {
   /// Null for any other object.

@@ -14,16 +14,7 @@ namespace {
 
 using Tensor = nb::dlpack::dltensor;
 
-constexpr uint32_t kMajorVersion = 1;
-
-/// DLPack's `DLManagedTensorVersioned`.
-struct ManagedTensor {
-  uint32_t major, minor;
-  void *owner;
-  void (*release)(ManagedTensor *);
-  uint64_t flags;
-  Tensor tensor;
-};
+constexpr uint32_t kMajorVersion = ManagedTensor::kMajorVersion;
 
 /// DLPack's `DLPackExchangeAPI`. A function that fails sets an exception and returns -1.
 struct ExchangeApi {

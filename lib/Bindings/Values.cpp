@@ -4,6 +4,50 @@
 
 using namespace downhaul;
 
+namespace {
+
+struct Owner {
+  PyObject base;
+  void *block;
+  void (*release)(void *);
+};
+
+void destroyOwner(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  auto *owner = reinterpret_cast<Owner *>(self);
+  owner->release(owner->block);
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+/// NumPy lets an array be made writeable again only if its base has a writeable buffer. This one
+/// is empty, as the block may be on a GPU.
+int getEmptyBuffer(PyObject *self, Py_buffer *view, int flags) {
+  return PyBuffer_FillInfo(view, self, self, 0, /*readonly=*/0, flags);
+}
+
+PyType_Slot ownerSlots[] = {
+    {Py_tp_dealloc, reinterpret_cast<void *>(destroyOwner)},
+    {Py_bf_getbuffer, reinterpret_cast<void *>(getEmptyBuffer)},
+    {},
+};
+
+PyType_Spec ownerSpecification = {"downhaul._native.Owner", sizeof(Owner), 0,
+                                  Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                                  ownerSlots};
+
+} // namespace
+
+PyObject *downhaul::makeOwner(void *block, void (*release)(void *)) {
+  static PyObject *const type = PyType_FromSpec(&ownerSpecification);
+  Owner *owner = type ? PyObject_New(Owner, reinterpret_cast<PyTypeObject *>(type)) : nullptr;
+  if (!owner)
+    return PyErr_NoMemory();
+  owner->block = block;
+  owner->release = release;
+  return &owner->base;
+}
+
 int downhaul::copyScalar(PyObject *value, int64_t *words) {
   if (PyFloat_Check(value)) {
     words[0] = llvm::bit_cast<int64_t>(PyFloat_AS_DOUBLE(value));

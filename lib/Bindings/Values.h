@@ -36,11 +36,13 @@ inline PyObject *viewOf(PyObject *base, void *data, PyArray_Descr *dtype, int ra
   return array.release().ptr();
 }
 
+/// An object that releases a block when it is dropped, or null with an exception set.
+PyObject *makeOwner(void *block, void (*release)(void *));
+
 /// An ndarray that owns `block`, which is released if that fails.
 template <void (*Release)(void *)>
 PyObject *wrapBlock(void *block, PyArray_Descr *dtype, int rank, const int64_t *sizes) {
-  nb::object base = nb::steal(PyCapsule_New(
-      block, nullptr, [](PyObject *capsule) { Release(PyCapsule_GetPointer(capsule, nullptr)); }));
+  nb::object base = nb::steal(makeOwner(block, Release));
   if (base)
     return viewOf(base.ptr(), block, dtype, rank, sizes, nullptr, /*isWriteable=*/true);
   Release(block);

@@ -108,7 +108,8 @@ int32_t dhCudaMark(DhCall *call, int32_t ordinal, void *stream, void **event) {
 bool dhCudaHasPassed(int32_t ordinal, void *event) {
   bool isPending = false;
   onDevice(nullptr, ordinal, [&](const Device &device) {
-    isPending = device.driver.queryEvent.unchecked(event) == Status::NotReady;
+    Status status = device.driver.queryEvent.unchecked(event);
+    isPending = status == Status::NotReady || status == Status::CaptureUnsupported;
     return isPending || device.driver.destroyEvent(nullptr, event);
   });
   return !isPending;

@@ -12,7 +12,14 @@ namespace downhaul::runtime::cuda {
 /// A context, stream, event, module or kernel.
 using Handle = void *;
 
-enum class Status { Success = 0, OutOfMemory = 2, NotInitialized = 3, NotReady = 600 };
+enum class Status {
+  Success = 0,
+  OutOfMemory = 2,
+  NotInitialized = 3,
+  NotReady = 600,
+  /// The call is forbidden while a CUDA graph is being captured, on any thread.
+  CaptureUnsupported = 900,
+};
 
 enum class DeviceAttribute {
   MaxGridSize = 5,

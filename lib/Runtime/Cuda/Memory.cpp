@@ -63,7 +63,8 @@ struct Pool {
 Pool &pool = *new Pool;
 
 /// Puts a block in the cache, if one is given, and shrinks the cache to `limit`. A failure is not
-/// reported here: it is the driver's shutdown, or it lasts and the next call meets it.
+/// reported here: it is the driver's shutdown, another library's capture of a CUDA graph, or
+/// it lasts and the next call meets it.
 void shrinkCache(const Device &device, int64_t limit, Block *freed) {
   std::vector<void *> evicted;
   auto evict = [&](Block *block) {
@@ -82,7 +83,8 @@ void shrinkCache(const Device &device, int64_t limit, Block *freed) {
   if (evicted.empty())
     return;
   device.enter(nullptr, [&] {
-    device.driver.waitForContext(nullptr);
+    if (!device.driver.waitForContext(nullptr))
+      return false;
     for (void *address : evicted)
       device.driver.free(nullptr, address);
     return true;

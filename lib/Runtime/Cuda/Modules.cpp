@@ -149,7 +149,9 @@ void dhCudaUnload(DhCudaModule *module) {
     return;
   for (const auto &[device, here] : loaded->devices) {
     device->enter(nullptr, [&driver = device->driver, &here = here] {
-      driver.waitForContext(nullptr);
+      // A wait is refused while a CUDA graph is being captured, and kernels may still be running.
+      if (!driver.waitForContext(nullptr))
+        return false;
       for (const auto &[constant, copy] : here.literals)
         dhCudaRelease(copy);
       return !here.handle || driver.unloadModule(nullptr, here.handle);

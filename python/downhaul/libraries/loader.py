@@ -337,7 +337,11 @@ def _on_host(value: Any, expected: dict[str, Any]) -> Any:
     if type(value) in (np.ndarray, np.memmap):
         return value
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        return np.from_dlpack(value)
+        array = np.from_dlpack(value)
+        # Given a null pointer, NumPy allocates memory of its own.
+        if array.flags.owndata and array.size:
+            raise BufferError(f"{name} has no memory")
+        return array
     raise TypeError(f"{name} must be a NumPy {role} of {dtype}, not a {type(value).__name__}")
 
 

@@ -125,15 +125,15 @@ def _scalar(scope: Scope, source: Source) -> Any:
 
 def _import_dlpack(scope: Scope, source: Source, target: str | None) -> Source:
     kind, device = source.value.__dlpack_device__()
-    if kind == DLPACK_CUDA and target == "cpu":
+    if kind in DLPACK_CUDA and target == "cpu":
         raise UnsupportedError(
             f"{source.name} is on cuda:{device}, not in the CPU's memory; use "
             "dh.jit(..., target='cuda')"
         )
-    if kind not in (*_DLPACK_HOST, DLPACK_CUDA):
+    if kind not in _DLPACK_HOST + DLPACK_CUDA:
         raise UnsupportedError(f"{source.name} is not in the CPU's memory, nor on a CUDA device")
     try:
-        if kind == DLPACK_CUDA:
+        if kind in DLPACK_CUDA:
             return scope.inputs.on_device.add(source)
         return scope.guards.computed(source.name, take_on_host, source)
     except (BufferError, RuntimeError, ImportError) as error:

@@ -37,6 +37,7 @@ type Number = bool | int | float | complex | RuntimeNumber | TracedNumber
 type Operand = Array | Number
 
 _MAX_RANK = 64
+_MEMORY_PROTOCOLS = ("__buffer__", "__array_interface__", "__array_struct__")
 
 
 def to_dtype(dtype: Any) -> DType:
@@ -152,7 +153,9 @@ def _nest_tensor(value: Any, dtype: DType | None, nesting: int) -> Tensor:
     if isinstance(value, Traced | np.ndarray) or converts_itself(value):
         contents = to_array(value).read()
         return contents if dtype is None else convert(contents, dtype)
-    if not isinstance(value, Sequence):
+    # NumPy takes the dtype of a buffer, and not that of its items.
+    is_memory = any(hasattr(value.__class__, name) for name in _MEMORY_PROTOCOLS)
+    if is_memory or not isinstance(value, Sequence):
         raise UnsupportedError(f"cannot make an array of a {value.__class__.__name__}")
 
     items = [_nest_tensor(item, dtype, nesting + 1) for item in value]

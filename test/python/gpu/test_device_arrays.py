@@ -2,6 +2,7 @@
 waits for it, so a wait that is missing gives a wrong value."""
 
 import contextlib
+import ctypes
 import gc
 import sys
 import weakref
@@ -12,12 +13,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 import simulator
-from device_tensors import LEGACY_STREAM, Tensor, description
+from device_tensors import CUDA, LEGACY_STREAM, Tensor, description
 from numpy.testing import assert_array_equal
 
 import downhaul as dh
 
 pytestmark = pytest.mark.usefixtures("quiet_runtime")
+
+CAPTURE_UNSUPPORTED = 900
 
 jit = partial(dh.jit, target="cuda")
 double = jit(lambda x: x * 2, dynamic=False)
@@ -191,6 +194,62 @@ def test_argument_is_kept_until_the_gpu_has_read_it():
     result.numpy()
     double(ramp(2))
     assert not alive()
+
+
+def test_argument_is_kept_while_a_capture_forbids_asking():
+    double(Tensor.of(ramp(2))).numpy()
+    double(ramp(2))
+    x = Tensor.of(ramp(2))
+    result, alive = double(x), weakref.ref(x)
+    del x
+    simulator.fail("cuEventQuery", CAPTURE_UNSUPPORTED)
+    double(Tensor.of(ramp(2)))
+    assert alive()
+    assert result.numpy().tolist() == [0, 2]
+
+
+def relabelled(device_type=CUDA, major=1, flags=0):
+    """A tensor whose capsule says other things of it."""
+
+    class Relabelled(Tensor):
+        def __dlpack_device__(self):
+            return device_type, self.device
+
+        def __dlpack__(self, **options):
+            capsule = super().__dlpack__(**options)
+            given = description(capsule)
+            given.device_type = device_type
+            ctypes.c_uint32.from_address(ctypes.addressof(given) - 32).value = major
+            ctypes.c_uint64.from_address(ctypes.addressof(given) - 8).value = flags
+            return capsule
+
+    return Relabelled.of(ramp(2))
+
+
+def test_managed_memory_is_the_devices():
+    assert double(relabelled(device_type=13)).numpy().tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("flags", [1, 2], ids=["read-only", "copied"])
+def test_capsule_that_may_not_be_written(flags):
+    assert double(relabelled(flags=flags)).numpy().tolist() == [0, 2]
+    with pytest.raises(ValueError, match="read-only"):
+        jit(lambda x: x.fill(0))(relabelled(flags=flags))
+
+
+def test_later_major_version_is_not_read():
+    with pytest.raises(dh.UnsupportedError, match="this version of DLPack"):
+        double(relabelled(major=2))
+
+
+def test_tensor_without_memory_is_refused():
+    with pytest.raises(dh.UnsupportedError, match="it has no memory"):
+        double(Tensor(0, ramp(2)))
+
+
+def test_copy_to_the_host_says_that_it_is_one():
+    capsule = double(Bare.of(ramp(2))).__dlpack__(max_version=(1, 0), dl_device=(1, 0))
+    assert ctypes.c_uint64.from_address(ctypes.addressof(description(capsule)) - 8).value == 2
 
 
 @pytest.mark.parametrize("name", ["torch", "cupy"])

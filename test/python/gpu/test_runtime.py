@@ -209,6 +209,16 @@ def test_dropped_code_is_unloaded():
     assert (counts["cuModuleLoadDataEx"], counts["live modules"]) == (1, 0)
 
 
+def test_code_that_may_be_running_is_not_unloaded():
+    f = jit(lambda x: x + 1)
+    f(grid(5))
+    with simulator.counting("cuModuleUnload", "cuCtxSynchronize") as counts:
+        simulator.fail("cuCtxSynchronize", UNKNOWN)
+        del f
+        gc.collect(1)
+    assert (counts["cuCtxSynchronize"], counts["cuModuleUnload"]) == (1, 0)
+
+
 def test_context_is_restored():
     def current():
         return simulator.create("cuCtxGetCurrent").value

@@ -15,7 +15,8 @@ from downhaul.tracing.capture.program import Guards, Source
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import is_surely_less
 
-DLPACK_CUDA = 2
+# A device's own memory, and that which CUDA manages.
+DLPACK_CUDA = (2, 13)
 _LEGACY_STREAM = 1
 _NO_STREAM = -1
 
@@ -110,7 +111,7 @@ def _library_of(kind: type) -> _Library:
 
 def take(array: Any) -> _native.DeviceArray:
     kind, device = array.__dlpack_device__()
-    if kind != DLPACK_CUDA:
+    if kind not in DLPACK_CUDA:
         raise BufferError("it is not on a CUDA device")
     library = _library_of(type(array))  # type: ignore[arg-type]
     library.check(array)
@@ -118,8 +119,17 @@ def take(array: Any) -> _native.DeviceArray:
 
 
 def take_on_host(array: Any) -> Any:
+    """An ndarray, which is read-only unless its producer promises that it is no copy."""
     _library_of(type(array)).check(array)  # type: ignore[arg-type]
-    return np.from_dlpack(array)
+    try:
+        taken = np.from_dlpack(array, copy=False)
+    except (BufferError, TypeError):  # the second if it is older than that keyword
+        taken = np.from_dlpack(array)
+        taken.flags.writeable = False
+    # Given a null pointer, as by a tensor that wraps others, NumPy allocates memory of its own.
+    if taken.flags.owndata and taken.size:
+        raise BufferError("it has no memory")
+    return taken
 
 
 def _exports(array: Any) -> tuple[Callable[[Any], Any], ...]:
