@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from downhaul.errors import TraceError, UnsupportedError, locate
-from downhaul.numpy import folding, registry
+from downhaul.numpy import folding, overrides, registry
 from downhaul.tracing import layout, messages
+from downhaul.tracing.capture import libraries
 from downhaul.tracing.sizes import DType, Shape, Size, describe, element_count, simplified_shape
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor
@@ -47,6 +48,8 @@ class Flags:
 
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """`__array_ufunc__`, for any object that stands for a value in a trace."""
+    if overrides.is_overridden(overrides.UFUNC, (*inputs, *kwargs.get("out", ()))):
+        return NotImplemented
     if ufunc in _COMPARISONS and type(inputs[0]) is np.ndarray and not inputs[0].shape:
         # A NumPy scalar turns itself into an array before it compares.
         inputs = (inputs[0][()], *inputs[1:])
@@ -55,6 +58,8 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs:
 
 def array_function(_: object, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """`__array_function__`, likewise."""
+    if any(map(libraries.is_user_class, types)):
+        return NotImplemented
     return registry.function(function)(*args, **kwargs)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.numpy import registry
+from downhaul.numpy import overrides, registry
 from downhaul.numpy.creation import cast_to_scalar_type
 from downhaul.numpy.operands import to_traced
 from downhaul.numpy.registry import Implementation
@@ -34,6 +34,11 @@ _HARMLESS_OWNERS = (np.dtype, np.errstate, np.finfo, np.generic, np.iinfo, np.nd
 
 def lookup(target: Any) -> Implementation | None:
     """What to call in place of a NumPy callable. None for any other, and for a harmless one."""
+    traced = _traced_form(target)
+    return traced and overrides.dispatching(target, traced)
+
+
+def _traced_form(target: Any) -> Implementation | None:
     kind = type(target)
     if kind is np.ufunc:
         return registry.function(target)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.numpy import folding, registry
+from downhaul.numpy import folding, overrides, registry
 from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
 from downhaul.numpy.exact_numbers import note_operation
 from downhaul.numpy.index_forms import note_arithmetic
@@ -140,18 +140,20 @@ def _python_power(base: Any, exponent: Any) -> tuple[Any, Any]:
     return (to_number(base, float) if type(exponent) is int else base), exponent
 
 
-def _defers_to(own: Traced, other: Any, name: str) -> bool:
+def _defers_to(own: Traced, other: Any, name: str, is_reflected: bool) -> bool:
     """Whether the other operand's method gets its turn."""
     if isinstance(other, Traced) or number_type(other):
         return False
     if isinstance(other, np.ndarray | np.generic):
         return False
+    if not is_reflected and overrides.takes_operator(other, is_scalar=type(own) is not TracedArray):
+        return True
     if isinstance(other, Sequence) and not isinstance(other, str):
         # An integer times a list repeats the list.
         return isinstance(own, TracedNumber) or (name == "mul" and type(own) is not TracedArray)
-    if type(own) is not TracedArray:
-        return True
-    return getattr(other, "__array_ufunc__", 0) is None or hasattr(other, "__array_priority__")
+    return type(own) is TracedNumber or not (
+        type(own) is TracedArray or overrides.is_operand(other)
+    )
 
 
 def _apply(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
@@ -177,15 +179,24 @@ def _is_square_of_bools(base: Any, exponent: Any) -> bool:
 
 def _binary(name: str, ufunc: np.ufunc, is_reflected: bool) -> Callable[[Traced, Any], Any]:
     def method(self: Traced, other: Any) -> Any:
-        if _defers_to(self, other, name):
+        if _defers_to(self, other, name, is_reflected):
             return NotImplemented
-        return _apply(name, ufunc, *((other, self) if is_reflected else (self, other)))
+        operands = (other, self) if is_reflected else (self, other)
+        if overrides.is_overridden(overrides.UFUNC, [other]):
+            return ufunc(*operands)
+        overrides.refuse_wrapping([other])
+        return _apply(name, ufunc, *operands)
 
     return method
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
-    return lambda self, other: registry.function(ufunc)(self, other, out=self)
+    def method(self: TracedArray, other: Any) -> Any:
+        if overrides.takes_operator(other, is_in_place=True):
+            return NotImplemented
+        return overrides.dispatching(ufunc, registry.function(ufunc))(self, other, out=self)
+
+    return method
 
 
 def _unary(name: str, ufunc: np.ufunc) -> Callable[[Traced], Any]:

@@ -238,7 +238,10 @@ def _define_position(combiner: str, function: Any) -> None:
         if keepdims:
             axes = range(len(shape)) if axis is None else [along]
             result = primitives.reshape(result, kept_shape(shape, axes))
-        return deliver(name, result, None, out)
+        if out is not None:
+            # NumPy works in a copy of `out` as intp.
+            check_cast(name, to_destination(name, out).dtype, result.dtype, "safe")
+        return deliver(name, result, None, out, "unsafe")
 
 
 for _ufunc in COMBINERS:

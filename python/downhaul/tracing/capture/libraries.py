@@ -38,7 +38,7 @@ _PURE = {
 }
 
 # Base classes that keep no state of their own.
-_STATELESS = {"abc", "collections.abc", "contextlib", "typing"}
+_STATELESS = {"abc", "collections.abc", "contextlib", "typing", "numpy.lib.mixins"}
 NAMESPACES = (object, SimpleNamespace, argparse.Namespace, *argparse.Namespace.__bases__)
 
 
