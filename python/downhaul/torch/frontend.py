@@ -70,6 +70,8 @@ class TorchFrontEnd(FrontEnd):
         self.arguments = Arguments(self.recorder)
         self.recorder.guard_offset = self.arguments.guard_offset
         modes.guard(scope.guards)
+        if self.rewrites:
+            modes.guard_interceptions(scope.guards)
         try:
             with self._modes.kept(), self.recorder.recording():
                 yield

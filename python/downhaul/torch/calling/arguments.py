@@ -118,7 +118,9 @@ class Arguments:
         try:
             return self._guards.computed(name, tensors.as_host_array, source)
         except (BufferError, RuntimeError) as error:
-            raise UnsupportedError(f"{name} cannot be passed to compiled code: {error}") from None
+            # The other lines are PyTorch's C++ stack.
+            cause = str(error).partition("\n")[0]
+            raise UnsupportedError(f"{name} cannot be passed to compiled code: {cause}") from None
 
     def _fake(self, real: torch.Tensor, array: Array) -> torch.Tensor:
         fakes = self._fakes

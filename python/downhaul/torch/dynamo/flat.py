@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from downhaul.runtime import compiler
+from downhaul.torch.calling.modes import without_function_modes
 from downhaul.torch.frontend import TorchFrontEnd
 from downhaul.torch.recording.dispatch import Unsupported
 from downhaul.tracing.capture.size_policy import SizePolicy
@@ -24,4 +25,5 @@ def trace_tensors(
     names = names or positional_names(function, len(args))
     chosen = {(names[index], axis) for index, axis in symbolic}
     call = Call(function, tuple(args), {}, size_policy or SizePolicy(False), names=names)
-    return compiler.trace(call, TorchFrontEnd(chosen, decompositions, unsupported))
+    with without_function_modes():
+        return compiler.trace(call, TorchFrontEnd(chosen, decompositions, unsupported))

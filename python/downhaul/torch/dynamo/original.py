@@ -10,6 +10,7 @@ from torch import fx
 from downhaul.checking.journal import Journal, Line
 from downhaul.checking.originals import Original
 from downhaul.errors import call_at
+from downhaul.torch.calling.modes import without_function_modes
 from downhaul.torch.dynamo import walker
 from downhaul.tracing.capture.tracer import TracedCall
 
@@ -51,7 +52,8 @@ class Nodes(Original):
             return value
 
         section, values = self._section, self._section.bound(args)
-        walker.walk(section.nodes, values, step)
+        with without_function_modes():
+            walker.walk(section.nodes, values, step)
         return walker.resolve(section.outputs, values)
 
 
