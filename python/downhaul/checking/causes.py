@@ -92,11 +92,14 @@ class Trial:
 
 
 def _without(found: Difference, moved: Difference | None) -> Iterator[Difference]:
-    if moved is None or (found.wrong is None and moved.wrong is not None):
+    if moved is None:
         yield found
-    elif found.wrong is not None and moved.wrong is not None:
-        if (wrong := found.wrong & ~moved.wrong).any():
-            yield found._replace(wrong=wrong)
+    elif moved.wrong is None:
+        return
+    elif found.wrong is None:
+        yield found
+    elif (wrong := found.wrong & ~moved.wrong).any():
+        yield found._replace(wrong=wrong)
 
 
 def _is_as_far(found: Difference, moved: Difference | None) -> bool:

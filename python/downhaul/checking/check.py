@@ -1,5 +1,6 @@
 """The step that takes the place of compiled code when calls are checked."""
 
+import io
 import os
 import shlex
 import sys
@@ -22,6 +23,7 @@ from downhaul.checking.library import Library
 from downhaul.checking.originals import Original
 from downhaul.checking.outcomes import Outcome
 from downhaul.checking.runs import Runs, thread
+from downhaul.checking.state import Reached
 from downhaul.errors import Error, hide_library_frames
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
@@ -74,7 +76,8 @@ class Check:
             try:
                 return self._call(slots, is_nested)
             except Exception as error:
-                raise hide_library_frames(error) from error.__cause__
+                hide_library_frames(error)
+                raise
             finally:
                 while _pending_notes and not is_nested:
                     print(_pending_notes.pop(0), file=sys.stderr)
@@ -84,8 +87,7 @@ class Check:
         if is_nested and not original.obstacle:
             return original.run(args, kwargs)
         reached = [(step.condition, x) for step, x in zip(self._loads, slots, strict=True)]
-        on_device = self._program.device is not None and "its arrays are on a GPU"
-        if obstacle := original.obstacle or on_device or self._library.obstacle(reached):
+        if obstacle := original.obstacle or self._obstacle(reached, slots):
             self._say(f"it is not checked, as {obstacle}")
             return self._compiled(*slots)
 
@@ -107,6 +109,16 @@ class Check:
         if actual.error:
             raise actual.error
         return actual.returned
+
+    def _obstacle(self, reached: Reached, slots: Sequence[Any]) -> str | None:
+        if self._program.device is not None:
+            return "its arrays are on a GPU"
+        for step, (name, value) in zip(self._loads, reached, strict=True):
+            # The original finds other streams in `sys`.
+            is_replaced = any(slots[owner] is vars(sys) for owner in step.operands)
+            if isinstance(value, io.IOBase) and not is_replaced:
+                return f"what the original writes to {name} cannot be taken back"
+        return self._library.obstacle(reached)
 
     def _arguments(self, slots: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         guards = self._program.guards

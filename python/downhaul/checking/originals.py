@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType
 from typing import Any
 
 from downhaul.checking.journal import Journal, Line
 from downhaul.errors import is_user_file
 from downhaul.runtime import compiler
-from downhaul.tracing.capture import calls, libraries
+from downhaul.tracing.capture import calls
 from downhaul.tracing.capture.tracer import Call, TracedCall
 from downhaul.tracing.capture.wrappers import Fixture, Wrapper
 
@@ -39,12 +39,8 @@ class Original(ABC):
 class Function(Original):
     def __init__(self, call: Call) -> None:
         self._call = call
-        function = call.function
-        self.name = compiler.name_of(function)
-        is_function = type(function) is FunctionType
-        if isinstance(function, Fixture) or (
-            is_function and libraries.package_of(libraries.module_of(function)) == "downhaul"
-        ):
+        self.name = compiler.name_of(call.function)
+        if isinstance(call.function, Fixture):
             self.obstacle = "it runs only as compiled code"
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -7,7 +7,13 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+)
 from typing import Any
 
 import numpy as np
@@ -50,20 +56,27 @@ class Runs:
 
     def original(self, condition: Condition = operator.call) -> Outcome:
         start = time.monotonic()
-        with aside():
-            outcome = self._outcome(self._original, condition)
+        outcome = self._outcome(self._original, condition, aside())
         self.seconds = time.monotonic() - start
         return outcome
 
     def compiled(self, condition: Condition | None = None) -> Outcome:
         """With no condition, it is the run that counts, and may be heard."""
-        with aside() if condition else nullcontext():
-            return self._outcome(self._compiled, condition or operator.call)
+        if condition:
+            return self._outcome(self._compiled, condition, aside())
+        return self._outcome(self._compiled, operator.call, nullcontext())
 
-    def _outcome(self, function: Callable[[], Any], condition: Condition) -> Outcome:
+    def _outcome(
+        self,
+        function: Callable[[], Any],
+        condition: Condition,
+        setting: AbstractContextManager[None],
+    ) -> Outcome:
+        # The state may hold `sys.stdout`, so it is written and read outside the setting.
         self.before.restore()
         try:
-            returned = condition(function)
+            with setting:
+                returned = condition(function)
         except Exception as error:
             return outcomes.of_error(error)
         finally:
