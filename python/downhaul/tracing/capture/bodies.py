@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from downhaul.tracing.capture.scope import Scope
 
 _MUTABLE = (list, dict, set, deque, bytearray)
+# What tracing works with. Each fake tensor refers to PyTorch's caches, which may be huge.
+_MACHINERY = ("downhaul.", "torch.fx.experimental.", "torch._subclasses.fake_tensor.FakeTensorMode")
 _IN_PLACE = ("iadd", "iand", "iconcat", "imul", "ior", "isub", "ixor", "setitem", "delitem")
 # Methods and library functions that change their first argument.
 CHANGING = frozenset(
@@ -112,7 +114,8 @@ def reachable(scope: Scope, roots: Iterable[Any]) -> dict[int, Any]:
         found[id(value)] = value
         if issubclass(kind, Wrapper):
             pending += vars(value).get("_parts", ())
-        is_ours = kind.__module__.startswith(("downhaul.", "mlir.")) and kind is not places.Maybe
+        name = f"{kind.__module__}.{kind.__name__}"
+        is_ours = name.startswith(_MACHINERY) and kind is not places.Maybe
         if is_ours or kind is GeneratorType or scope.source_of(value):
             continue
         if kind is FunctionType:
