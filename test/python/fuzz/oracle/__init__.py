@@ -1,0 +1,1 @@
+"""What a program must give. Nothing here uses Downhaul."""

@@ -1,0 +1,120 @@
+"""What eager leaves undefined, and what the manual lists as a difference from it."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from fuzz.arrays import arrays_in, as_numpy, is_array, is_floating, may_overlap
+from fuzz.oracle.hooks import Undetermined
+
+_CONVERTING = {
+    *("astype", "to", "int", "long", "setitem", "fill", "copyto", "put", "putmask", "copy"),
+    *("put_along_axis", "fill_diagonal", "full_like", "masked_fill", "index_fill", "insert"),
+    *("add.at", "subtract.at", "maximum.at", "minimum.at", "multiply.at"),
+}
+# Which of two zeros is the greater depends on the processor and on the place in the array.
+_ORDERING = {
+    *("max", "min", "amax", "amin", "maximum", "minimum", "fmax", "fmin", "clip", "relu", "sort"),
+    *("median", "unique", "nanmax", "nanmin", "ptp", "cummax", "cummin", "topk", "max_pool1d"),
+    *("maximum.at", "minimum.at", "maximum.accumulate", "minimum.accumulate", "scatter_reduce"),
+    "hardtanh",
+}
+# A sum of negative zeros is negative unless it starts from a zero of its own.
+_SUMMING = {"sum", "nansum", "cumsum", "trace", "mean", "bincount", "median", "index_add"}
+_CONTRACTING = {
+    *("matmul", "dot", "vecdot", "inner", "einsum", "tensordot", "convolve", "correlate"),
+    *("linear", "mm", "bmm", "mv", "conv1d", "conv2d"),
+}
+_SIGN_READING = {"signbit", "copysign", "arctan2", "angle"}
+_DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod", "nextafter"}
+
+
+def check(op, zeros_have_signs):
+    if op.name in _CONVERTING and is_array(op.result.value):
+        _check_conversion(op)
+    if op.name in _SIGN_READING and any(np.isnan(x.wide).any() for x in op.numbers):
+        raise Undetermined("a NaN has no certain sign")
+    if not zeros_have_signs and _reads_sign_of_zero(op):
+        raise Undetermined("a zero may have either sign")
+
+
+def _check_conversion(op):
+    dtype = as_numpy(op.result.value).dtype
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        for each in op.numbers:
+            if is_floating(each.value):
+                values = np.trunc(each.wide.real)
+                if not ((values >= limits.min) & (values < limits.max)).all():
+                    raise Undetermined("the integer cannot hold the float")
+
+
+def _reads_sign_of_zero(op):
+    if op.name in _SIGN_READING or (op.name == "sqrt" and op.is_complex):
+        read = op.numbers
+    elif op.name in _DIVIDING:
+        read = op.numbers[:1] if op.name == "power" else op.numbers[-1:]
+    else:
+        return False
+    return any((part == 0).any() for x in read if is_floating(x.value) for part in x.parts)
+
+
+def loses_signs_of_zeros(op):
+    if not op.is_exact or op.name in _CONTRACTING:
+        return True
+    if op.name in _ORDERING or op.name in _SUMMING:
+        return any(np.signbit(part[part == 0]).any() for x in op.numbers for part in x.parts)
+    # The parts of a complex product are sums, of which there are several forms.
+    return op.name in ("multiply", "square", "divide", "prod", "cumprod") and op.is_complex
+
+
+def check_write(op, target):
+    if _repeats_elements(as_numpy(target)):
+        raise Undetermined("the elements of a written array overlap each other")
+    is_basic = op.name == "setitem" and not arrays_in(op.args[1])
+    written = target[op.args[1]] if is_basic else target
+    read = arrays_in([*op.args[0 if "out" in op.kwargs else 1 :], op.kwargs.get("where")])
+    overlapping = [each for each in read if may_overlap(each, written)]
+    if not all(_may_be_read(op, each, written, is_basic) for each in overlapping):
+        raise Undetermined("eager may read what it has just written")
+    if isinstance(target, torch.Tensor) and not is_basic:
+        _check_distinct_places(op, target)
+
+
+def _repeats_elements(array):
+    steps = sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1)
+    if all(s >= t * n for (t, n), (s, _) in pairwise([(1, 1), *steps])):
+        return False
+    places = sum(
+        np.ix_(*(np.arange(n) * s for n, s in zip(array.shape, array.strides, strict=True)))
+    )
+    return np.unique(places).size < array.size
+
+
+def _may_be_read(op, source, written, is_basic):
+    """NumPy's ufuncs copy what overlaps. Its assignments mostly do, and PyTorch never does."""
+    a, b = as_numpy(source), as_numpy(written)
+    if not np.shares_memory(a, b):
+        return True
+    if isinstance(source, torch.Tensor):
+        is_same = (a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides)
+        return is_same and (is_basic or op.name in ("add", "subtract", "multiply", "maximum"))
+    if is_basic or op.name == "copyto":
+        return b.ndim != 1 or a.strides[-1:] == b.strides
+    return op.name not in ("setitem", "put", "putmask", "put_along_axis", "fill_diagonal")
+
+
+def _check_distinct_places(op, target):
+    """Of several values for one place, PyTorch may keep any."""
+    if op.name == "setitem" and arrays_in(op.args[2]):
+        places = torch.arange(target.numel()).reshape(target.shape)[op.args[1]]
+    elif op.name in ("scatter", "index_copy") and len(op.arrays) == 3:
+        numbered = torch.arange(target.numel()).reshape(target.shape)
+        places = (torch.gather if op.name == "scatter" else torch.index_select)(
+            numbered, *op.args[1:3]
+        )
+    else:
+        return
+    if places.unique().numel() < places.numel():
+        raise Undetermined("PyTorch may keep any of the values for one place")

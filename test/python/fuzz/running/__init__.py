@@ -1,0 +1,1 @@
+"""Runs compiled programs between guard pages, in processes that may crash."""
