@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.29)
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_SOURCE_DIR}/cmake)
+if(SKBUILD)
+  include(PipBuild)
+endif()
 project(downhaul LANGUAGES C CXX)
 
 # MLIR identifies a trait by its name as the compiler spells it, and conda-forge builds MLIR with
@@ -10,16 +14,22 @@ endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG") # the time goes into MLIR, LLVM and compiled code
+include(Sanitize)
 set(CMAKE_CXX_VISIBILITY_PRESET default) # MLIR compares the addresses of its type IDs
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# The build lays its products out as an installed package has them.
+set(DOWNHAUL_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/python/downhaul CACHE PATH "Where the products go")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${DOWNHAUL_PACKAGE_DIR}/bin)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
 
 find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(MLIR 19.1 REQUIRED CONFIG)
-find_library(LLVM_OPENMP omp REQUIRED) # the runtime that conda-forge's PyTorch uses too
-list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR} ${PROJECT_SOURCE_DIR}/tools/dev)
+# PyTorch's wheel gives its OpenMP runtime this name, and in conda the name leads to PyTorch's too.
+find_library(OPENMP_LIBRARY gomp REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
@@ -32,8 +42,9 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 add_subdirectory(include/downhaul)
 add_subdirectory(lib)
 add_subdirectory(tools)
+include(Plugins)
 if(NOT SKBUILD)
   add_subdirectory(test)
   add_tidy_target(DownhaulCompiler DownhaulRuntime DownhaulLibrary _native downhaul-opt
-                  downhaul-lsp-server CudaSimulator)
+                  downhaul-lsp-server linker isolate CancelExp CudaSimulator)
 endif()

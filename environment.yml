@@ -9,7 +9,7 @@ dependencies:
   - mlir=19.1.7
   - mlir-python-bindings=19.1.7
   - llvmdev=19.1.7
-  - llvm-openmp
+  - _openmp_mutex * *_llvm # libgomp.so.1 is then LLVM's OpenMP runtime, as PyTorch has it here
   - zlib
   # Build
   - lld=19.1.7
@@ -21,6 +21,7 @@ dependencies:
   - ccache=4
   - patchelf=0.19
   - auditwheel=6
+  - pybind11 # for its licence, since MLIR's bindings hold its code
   - pip
   # Checks
   - clangxx=19.1.7

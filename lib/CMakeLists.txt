@@ -1,10 +1,10 @@
-# The tools and the Python module each supply a different copy of MLIR to this library.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${DOWNHAUL_PACKAGE_DIR}/lib)
+add_subdirectory(Upstream)
+
 add_library(DownhaulCompiler SHARED CrashReport.cpp Registration.cpp)
 # The key of the disk cache holds this id, and the Python module's.
-target_link_options(DownhaulCompiler PRIVATE LINKER:--build-id=sha1)
-if(SKBUILD)
-  install(TARGETS DownhaulCompiler LIBRARY DESTINATION downhaul)
-endif()
+target_link_options(DownhaulCompiler PRIVATE LINKER:--build-id=sha1,--no-undefined)
+target_link_libraries(DownhaulCompiler PUBLIC DownhaulMLIR)
 add_dependencies(DownhaulCompiler DownhaulDialectIncGen DownhaulTransformsIncGen DownhaulCodegenIncGen)
 target_precompile_headers(DownhaulCompiler PRIVATE
   <downhaul/Dialect/Dialect.h>

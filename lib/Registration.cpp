@@ -33,8 +33,7 @@ void mlir::dh::registerDialects(DialectRegistry &registry) {
 }
 
 void mlir::dh::registerPasses() {
-  registerCanonicalizerPass();
-  registerCSEPass();
+  registerTransformsPasses();
   registerGraphTransforms();
   registerExpandMathPass();
   registerCodegenPasses();

@@ -2,9 +2,12 @@
 
 import argparse
 import math
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+
+PACKAGE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "downhaul")
 
 _OVERVIEW = """\
 examples:
@@ -105,6 +108,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.add_argument(
+        "--cmake-dir", action="store_true", help="show Downhaul_DIR for a plug-in's build, and exit"
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, (summary, epilog, add_options) in _COMMANDS.items():
         command = commands.add_parser(
@@ -124,7 +130,11 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if words and words[0] in commands.choices:
         options: argparse.Namespace = commands.choices[words[0]].parse_intermixed_args(words[1:])
         return options
-    if parser.parse_args(words).version:
+    options = parser.parse_args(words)
+    if options.cmake_dir:
+        print(os.path.join(PACKAGE, "cmake"))
+        parser.exit()
+    if options.version:
         from importlib.metadata import version  # which is slow to import
 
         print(f"downhaul {version('downhaul')}")

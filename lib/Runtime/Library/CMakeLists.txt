@@ -5,12 +5,9 @@ add_library(DownhaulLibrary OBJECT
 target_include_directories(DownhaulLibrary PRIVATE ${PROJECT_SOURCE_DIR}/python/downhaul/libraries)
 target_compile_options(DownhaulLibrary PRIVATE -O2 -march=x86-64 -ffp-contract=off)
 
-if(SKBUILD)
-  set(support ${CMAKE_CURRENT_BINARY_DIR}/support)
-  install(DIRECTORY ${support} DESTINATION downhaul/libraries)
-else()
-  set(support ${PROJECT_SOURCE_DIR}/python/downhaul/libraries/support)
-endif()
+set(support ${DOWNHAUL_PACKAGE_DIR}/libraries/support)
+install(DIRECTORY ${support} DESTINATION downhaul/libraries)
+set(link ${CMAKE_CXX_COMPILER} -nostdlib -B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld)
 
 # The runtime, with what it needs of the C++ library, and the conversions that LLVM calls where a
 # processor lacks F16C.
@@ -18,7 +15,7 @@ set(objects $<TARGET_OBJECTS:DownhaulLibrary> $<TARGET_OBJECTS:DownhaulRuntime>)
 add_custom_command(
   OUTPUT ${support}/runtime.o
   COMMAND ${CMAKE_COMMAND} -E make_directory ${support}
-  COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -fuse-ld=lld -Wl,--strip-debug -o ${support}/runtime.o
+  COMMAND ${link} -r -Wl,--strip-debug -o ${support}/runtime.o
           ${objects} -u __extendhfsf2 -u __truncsfhf2 -u __truncdfhf2
           -l:libstdc++.a -lgcc -lgcc_eh -lc_nonshared
   DEPENDS DownhaulLibrary DownhaulRuntime ${objects}
@@ -38,7 +35,7 @@ foreach(library libc.so.6 libm.so.6 libdl.so.2 libpthread.so.0 ld-linux-x86-64.s
   add_custom_command(
     OUTPUT ${support}/${library}.stub
     COMMAND ${CMAKE_COMMAND} -E make_directory ${support}
-    COMMAND ${CMAKE_CXX_COMPILER} -shared -nostdlib -s -fuse-ld=lld -Wl,-soname,${library}
+    COMMAND ${link} -shared -s -Wl,-soname,${library}
             -o ${support}/${library}.stub ${library}.s
     DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${library}.s)
   list(APPEND outputs ${support}/${library}.stub)

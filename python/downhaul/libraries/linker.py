@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from string import Template
@@ -15,6 +14,7 @@ from downhaul.libraries.header import GUARD_PREFIX
 from downhaul.libraries.loader import SIGNATURE_SECTION
 
 _SUPPORT = Path(__file__).with_name("support")
+_TOOLS = Path(__file__).parents[1] / "bin"
 _EXPORTS = {
     "call": "dhLibraryCall",
     "release": "dhLibraryRelease",
@@ -111,9 +111,8 @@ def _add_case(folder: Path, case: int, objects: list[bytes]) -> list[str]:
     if case == 0:
         return names
     _run(folder, "ld.lld", "--relocatable", f"--output={case}.o", *names)
-    for option in ("--keep-global-symbol={0}", "--redefine-sym={0}={1}"):
-        options = (option.format(name, _symbol(name, case)) for name in (_ENTRY, _CUDA_MODULE))
-        _run(folder, "llvm-objcopy", *options, f"{case}.o")
+    renamings = (f"{name}={_symbol(name, case)}" for name in (_ENTRY, _CUDA_MODULE))
+    _run(folder, "isolate", f"{case}.o", *renamings)
     return [f"{case}.o"]
 
 
@@ -135,5 +134,4 @@ def _table_of_cases(contents: Contents) -> str:
 
 
 def _run(folder: Path, tool: str, *arguments: str | Path) -> None:
-    command = [Path(sys.base_prefix, "bin", tool), *arguments]
-    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    subprocess.run([_TOOLS / tool, *arguments], cwd=folder, capture_output=True, check=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import TraceError, UnsupportedError, is_user_file, locate, user_frame
+from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
 from downhaul.tracing.sizes import BOOL, DType, Shape, Size, check_shape, is_bfloat16
 
 # bfloat16 joins these once a user shows it to `is_supported`.
@@ -49,8 +49,8 @@ _CACHE_SIZE = 4096
 _LONG_CODE = 8192
 _MOST_LINE_TABLES = 64
 _line_tables: dict[tuple[bytes, int], list[int | None]] = {}
-# That of `with_callers`, while it runs.
-_outermost_frame: ContextVar[FrameType | None] = ContextVar("outermost_frame", default=None)
+# If it is set, it gives the frames that an op's location names, the innermost first.
+stack_finder = ContextVar[Callable[[], list[FrameType]] | None]("stack_finder", default=None)
 
 
 def is_supported(dtype: DType) -> bool:
@@ -147,30 +147,11 @@ def elements_attribute(data: np.ndarray[Any, Any]) -> ir.Attribute:
 
 
 def user_location() -> ir.Location:
-    if (outermost := _outermost_frame.get()) and (stack := _user_stack(outermost)):
+    if (find_stack := stack_finder.get()) and (stack := find_stack()):
         own, *callers = map(_location_of, stack)
         _gather(0)
         return ir.Location.callsite(own, callers, context()) if callers else own
     return _location_of(user_frame())
-
-
-def with_callers[T](trace: Callable[[], T]) -> T:
-    """Runs a trace whose locations also name the calls that led to each line, which is slower."""
-    token = _outermost_frame.set(sys._getframe())
-    try:
-        return trace()
-    finally:
-        _outermost_frame.reset(token)
-
-
-def _user_stack(outermost: FrameType) -> list[FrameType]:
-    stack, callee = [], sys._getframe()
-    while (frame := callee.f_back) and frame is not outermost:
-        # A frame that has handed its call over is at no line of its own.
-        if is_user_file(frame.f_code.co_filename) and callee.f_code.co_name != "hand_over":
-            stack.append(frame)
-        callee = frame
-    return stack
 
 
 def _location_of(frame: FrameType) -> ir.Location:
