@@ -11,7 +11,7 @@ from downhaul import _native
 from downhaul._mlir import ir
 from downhaul.errors import OUR_FAULT, UnsupportedError, hide_library_frames
 from downhaul.numpy.specs import with_placeholders
-from downhaul.runtime import compiler, cuda, metadata
+from downhaul.runtime import compiler, cuda, metadata, python_passes
 from downhaul.runtime.executable import Executable
 from downhaul.runtime.jit import Jitted
 from downhaul.runtime.metadata import TensorMetadata
@@ -101,10 +101,19 @@ class Graph(Unpicklable):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
-    def run_passes(self, passes: str) -> Graph:
-        """A new graph, after passes named as in `"dh-functionalize,dh-cse"`."""
-        blame = "If the graph was ready for those passes, this is a bug in Downhaul."
-        return self._after(passes, blame)
+    def run_passes(
+        self, passes: str | python_passes.Pass, *more: str | python_passes.Pass
+    ) -> Graph:
+        """A new graph, after passes named as in `"dh-functionalize,dh-cse"`, or written in Python
+        as functions that change a module in place."""
+        if isinstance(passes, str):
+            blame = "If the graph was ready for those passes, this is a bug in Downhaul."
+            graph = self._after(passes, blame)
+        elif callable(passes):
+            graph = Graph(python_passes.run(passes, self._module), self._traced, self._name)
+        else:
+            raise TypeError(f"a pass is a name or a function, not a {type(passes).__name__}")
+        return graph.run_passes(*more) if more else graph
 
     def compile(self, target: str = "cpu", arch: str | None = None) -> Executable:
         """Compiles the graph. `arch` is a level such as "x86-64-v3" or a chip such as "sm_90",

@@ -19,6 +19,10 @@ def module_of(functions: Iterable[ir.Operation]) -> ir.Module:
     return module
 
 
+def copy_of(module: ir.Operation) -> ir.Module:
+    return module_of(op.operation for op in module.regions[0].blocks[0])
+
+
 def run_passes(module: ir.Operation, passes: str, blame: str = OUR_FAULT) -> ir.Module:
     """On a copy."""
     options = [f"--pass-pipeline=builtin.module({passes})"]
@@ -26,7 +30,7 @@ def run_passes(module: ir.Operation, passes: str, blame: str = OUR_FAULT) -> ir.
     with compiler.lock:
         manager = passmanager.PassManager("builtin.module", context())
         manager.add(passes)
-        copy = module_of(op.operation for op in module.regions[0].blocks[0])
+        copy = copy_of(module)
         report = reproducer.crash_report(_native.to_compiler_input(module))
         try:
             _native.run_watched(partial(manager.run, copy.operation), report)

@@ -61,7 +61,8 @@ _COMPARISONS: dict[str, Callable[..., Any]] = {"equal": _equal, "allclose": _all
 
 def is_fixture(kind: type) -> bool:
     """Whether PyTorch's objects of this type are never changed."""
-    return issubclass(kind, OpOverload | OpOverloadPacket | torch._ops.HigherOrderOperator)
+    ops = OpOverload, OpOverloadPacket, torch._ops.HigherOrderOperator, torch.library.CustomOpDef
+    return issubclass(kind, ops)
 
 
 def is_method(function: Any) -> bool:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
 from operator import or_
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
+from torch._ops import OpOverload, OpOverloadPacket
 from torch._subclasses import fake_tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from downhaul import _native
@@ -58,6 +59,23 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         return _native.run_unredirected(partial(self._recorder.record, op, args, kwargs or {}))
 
 
+class _GradModeOfCall(TorchFunctionMode):  # type: ignore[misc]
+    """A custom op's autograd kernel turns gradients off before `_Mode` sees the op. Its
+    decomposition would then have none."""
+
+    is_enabled = False
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None
+    ) -> Any:
+        is_op = isinstance(function, OpOverload | OpOverloadPacket)
+        self.is_enabled = is_op and torch.is_grad_enabled()
+        try:
+            return function(*args, **(kwargs or {}))
+        finally:
+            self.is_enabled = False
+
+
 class Recorder(Fakes):
     """`decompositions` are the user's, in torch ops, and come before ours."""
 
@@ -72,6 +90,7 @@ class Recorder(Fakes):
         self._decompositions = decompositions
         self._unsupported = unsupported
         self._mode = _Mode(self)
+        self._grad_mode = _GradModeOfCall()
         self._dtype_checks = DTypeChecks(self)
         # Of the derivatives that flow into the op that the user has called.
         self.sources = 0
@@ -82,7 +101,8 @@ class Recorder(Fakes):
         logger = logging.getLogger(fake_tensor.__name__)
         was_disabled, logger.disabled = logger.disabled, True
         try:
-            with self.fake_mode, self._mode, self.exits:
+            watching = self._grad_mode if replacements.of_ops else nullcontext()
+            with self.fake_mode, self._mode, watching, self.exits:
                 yield
         finally:
             logger.disabled = was_disabled
@@ -100,7 +120,9 @@ class Recorder(Fakes):
         if self.is_in_op:
             return self._dispatch(op, args, kwargs)
         self._dtype_checks.check(op, args, kwargs)
-        self.sources = reduce(or_, map(self.enter, tensors_in((*args, *kwargs.values()))), 0)
+        is_wanted = self._grad_mode.is_enabled and op in replacements.of_ops
+        with torch.enable_grad() if is_wanted else nullcontext():
+            self.sources = reduce(or_, map(self.enter, tensors_in((*args, *kwargs.values()))), 0)
         self.is_in_op = True
         try:
             return self._dispatch(op, args, kwargs)

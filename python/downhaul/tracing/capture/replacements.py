@@ -27,6 +27,9 @@ class Table:
     def __contains__(self, target: object) -> bool:
         return id(target) in self._entries
 
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
     def add(self, target: object, decomposition: Callable[..., Any]) -> None:
         self._entries[id(target)] = target, decomposition
 
