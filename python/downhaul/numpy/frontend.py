@@ -100,7 +100,9 @@ def _array(scope: Scope, source: Source) -> TracedArray:
         )
     # NumPy calls a complex array aligned if its parts are.
     steps = (stride for stride, size in zip(real.strides, real.shape, strict=True) if size > 1)
-    if not real.flags.aligned or any(step % real.itemsize for step in steps):
+    # The CPU reads from any address, and what comes over a network may lie anywhere.
+    starts_badly = not real.flags.aligned and source in scope.inputs.on_device
+    if starts_badly or any(step % real.itemsize for step in steps):
         raise UnsupportedError(f"{source.name} is unaligned in memory; pass a copy of it")
     with as_specified(source):
         return TracedArray(scope.inputs.add_array(source))

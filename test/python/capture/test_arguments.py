@@ -171,7 +171,7 @@ def test_overlap_with_another_dtype_is_refused():
         (np.ma.masked_array(vector()), "MaskedArray"),
         (vector().reshape(1, 3).view(np.matrix), "matrix"),
         (vector().astype(">f8"), "byte order"),
-        (np.zeros(25, np.uint8)[1:].view(np.float64), "unaligned"),
+        (np.zeros(3, "f8,i1")["f0"], "unaligned"),
         (np.array(["a"]), "dtype <U1"),
         (np.array([None]), "dtype object"),
     ],
@@ -181,6 +181,31 @@ def test_unsupported_array_is_refused_by_name(array, reason):
     f(vector())
     with pytest.raises(dh.UnsupportedError, match=f"^data .*{reason}"):
         f(array)
+
+
+def unaligned(array):
+    """As an array is that lies where a message from the network has brought it."""
+    return np.ndarray(array.shape, array.dtype, bytearray(b"." + array.tobytes()), offset=1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arch"), [("f4", None), ("c16", None), ("f8", "x86-64"), ("i2", "x86-64")]
+)
+def test_unaligned_arrays(dtype, arch):
+    """SSE is where an aligned instruction would be chosen most readily."""
+
+    def f(x, y):
+        for i in range(1, len(y)):
+            y[i, 0] += y[i - 1, 0]
+        y[1:] += x[:-1]
+        np.add.at(y, [0, 0], x[:2])
+        return x @ x.T, np.sort(x.real), x.T + 1, x.cumsum(0), x.sum(), x[1:]
+
+    values = np.random.randint(9, size=(300, 48)).astype(dtype)
+    x, y, eager = unaligned(values), unaligned(values), values.copy()
+    results = dh.trace(f, x, y).compile(arch=arch)(x, y)
+    np.testing.assert_equal((results, y), (f(values, eager), eager))
+    assert np.shares_memory(results[-1], x) and not results[-1].flags.aligned
 
 
 def test_memory_map(tmp_path):

@@ -228,12 +228,13 @@ def transposed(array: NDArray, order: Order) -> NDArray | None:
 def strided_pattern(array: NDArray, symbolic_axes: list[int]) -> tuple[Any, ...]:
     sizes = (-1 if axis in symbolic_axes else size for axis, size in enumerate(array.shape))
     steps = (min(stride, 2) for stride in _strides(array))
-    return array.dtype.num, array.flags.writeable, *sizes, *steps
+    return array.dtype.num, array.flags.writeable, array.flags.aligned, *sizes, *steps
 
 
 def _described(source: Source, shape: tuple[Any, ...]) -> str:
     access = "" if source.value.flags.writeable else ", read-only"
-    return f"{source.name} is {describe(source.value.dtype, shape)}{access}"
+    place = "" if source.value.flags.aligned else ", unaligned"
+    return f"{source.name} is {describe(source.value.dtype, shape)}{access}{place}"
 
 
 def _strides(real: NDArray) -> Strides:
