@@ -51,7 +51,8 @@ CASES: dict[str, Callable[[], Case]] = {
 def seconds_to_open(page: Path) -> float:
     """From asking for the page until a frame has been painted with the source in it."""
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        path, offline = shutil.which("chromium"), "--host-resolver-rules=MAP * ~NOTFOUND"
+        tab = playwright.chromium.launch(executable_path=path, args=[offline]).new_page()
         start = time.perf_counter()
         tab.goto(page.as_uri())
         tab.locator("#source .row[data-origin]").first.wait_for()

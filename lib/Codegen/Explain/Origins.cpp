@@ -88,9 +88,10 @@ json::Array explain::listNodes(Operation *module, function_ref<void(Operation *,
     for (Value operand : op->getOperands())
       llvm::append_range(operands, sources[operand]);
     std::string name = op->getName().stripDialect().str();
-    for (NamedAttribute attribute : op->getAttrDictionary())
-      if (auto combiner = dyn_cast<CombinerAttr>(attribute.getValue()))
-        name += " " + stringifyCombiner(combiner.getValue()).str();
+    if (auto combiner = op->getAttrOfType<CombinerAttr>("combiner"))
+      name += " " + stringifyCombiner(combiner.getValue()).str();
+    else if (auto compare = dyn_cast<CompareOp>(op))
+      name += " " + stringifyComparison(compare.getPredicate()).str();
     json::Object node = describeNode(name, op->getResultTypes(), op->getLoc());
     node["operands"] = std::move(operands);
     node["is_argument"] = false;

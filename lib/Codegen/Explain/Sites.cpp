@@ -10,6 +10,8 @@ using namespace mlir::dh;
 using namespace mlir::dh::explain;
 
 Sites::Sites(Operation *module) : symbols(module) {
+  // Code that measures sites is built before any pass has needed this dialect.
+  module->getContext()->loadDialect<LLVM::LLVMDialect>();
   auto add = [&](Operation *op) {
     numbers[op] = sites.size();
     sites.push_back(op);

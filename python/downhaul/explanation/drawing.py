@@ -16,7 +16,7 @@ MOST_OPS, MOST_OPS_IN_KERNEL, MOST_KERNELS = 300, 40, 400
 
 # They would double a picture's size, and say nothing that the types do not.
 _UNDRAWN = {"constant", "broadcast", "reshape"}
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 24
 # drawing.css sets a monospaced font of 11 pixels.
 _LETTER, _OP_HEIGHT, _TITLE_HEIGHT, _PADDING = 6.7, 20, 24, 8
 

@@ -7,7 +7,6 @@ import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import IO, TYPE_CHECKING, Any
@@ -19,7 +18,6 @@ from downhaul.runtime import compiler
 from downhaul.runtime.jit import Jitted
 from downhaul.runtime.target import Target
 from downhaul.runtime.wording import printable
-from downhaul.tracing.builder import with_callers
 from downhaul.tracing.capture.size_policy import SizePolicy
 from downhaul.tracing.capture.tracer import Call
 from downhaul.tracing.trace import is_tracing
@@ -136,6 +134,7 @@ def explain_call(
     f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], arch: str | None = None
 ) -> Explanation:
     """Writes nothing. `arch` is for a GPU."""
+    from downhaul.explanation.callers import trace_with_callers
     from downhaul.explanation.report import investigate
 
     if isinstance(f, MethodType) and isinstance(f.__func__, Jitted):
@@ -146,12 +145,12 @@ def explain_call(
         call = Call(f.__wrapped__, *arguments, SizePolicy(f._dynamic), f._static, f._target)
     else:
         call = Call(f, *arguments, SizePolicy(None), target="cpu")
-    traced = with_callers(partial(compiler.trace, call))
+    traced = trace_with_callers(call)
     device = traced.program.device
     try:
         is_cuda = call.target == "cuda" or device is not None
         target = Target.resolve("cuda" if is_cuda else "cpu", arch, device)
     except DeviceError:
         target = Target("cuda", _DEFAULT_CHIP)
-    name = compiler.name_of(call.function)
+    name = compiler.name_of(call.function).rpartition("<locals>.")[2]
     return Explanation(investigate(traced, name, target, given if arguments is given else None))

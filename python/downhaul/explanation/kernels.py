@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from downhaul.explanation.records import Line, Node, Record, Step, Work
 
 _CONTROL = {"for", "while", "if", "yield", "return"}
+_COMMONPLACE = {"add", "sub", "mul", "div", "convert", "compare", "select", "copy", *_CONTROL}
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,14 @@ def gather(
 
     rows = []
     for sites in groups.values():
+        steps = record.sites[sites[0]].steps
         known = [each for site in sites if (each := work[site])]
         computed = (record.nodes[node] for site in sites for node in record.sites[site].nodes)
         rows.append(
             Row(
-                steps=record.sites[sites[0]].steps,
+                steps=steps,
                 sites=tuple(sites),
-                ops=tuple(sorted(dict.fromkeys(node.name for node in computed), key=_rank)),
+                ops=_ops(computed, steps),
                 lines=_lines(record.nodes[node] for site in sites for node in members[site]),
                 work=Work(*map(sum, zip(*known, strict=True)))
                 if len(known) == len(sites)
@@ -103,7 +105,13 @@ def _lines(nodes: Iterable[Node]) -> tuple[Line, ...]:
     return tuple(line for line, _ in counts.most_common())
 
 
+def _ops(nodes: Iterable[Node], steps: Sequence[Step]) -> tuple[str, ...]:
+    """A kernel that a loop or a result needs only moves memory."""
+    is_kernel = steps[0].name not in ("loop", "host")
+    names = ("copy" if is_kernel and node.name in _CONTROL else node.name for node in nodes)
+    return tuple(sorted(dict.fromkeys(names), key=_rank))
+
+
 def _rank(name: str) -> int:
-    if name in ("add", "sub", "mul", "div", "convert", "compare", "select", *_CONTROL):
-        return 2
-    return 0 if name == "dot" or name.startswith("reduce") else 1
+    kind = name.split()[0]
+    return 0 if kind in ("dot", "reduce") else 2 if kind in _COMMONPLACE else 1

@@ -13,9 +13,9 @@ from downhaul.tracing.capture.tracer import Call
 
 # Well past the last cache of most processors.
 _BYTES_READ = 256 << 20
-# Whole register tiles, and enough of them for many threads.
-_SIDE = 768
-_REPEATS = 15
+# Each thread's share is whole register tiles, and short enough to be run without interruption.
+_SIDE = 384
+_SUMS, _PRODUCTS = 8, 80
 
 
 class Limits(NamedTuple):
@@ -33,15 +33,15 @@ def measure() -> Limits:
 
 @cache
 def _measure(threads: int) -> Limits:
-    bandwidth = _BYTES_READ / _least_time(np.sum, np.ones(_BYTES_READ // 8, np.int64))
-    squares = (np.ones((_SIDE, _SIDE), dtype) for dtype in (np.float32, np.float64))
-    flops = (2 * _SIDE**3 / _least_time(np.matmul, square, square) for square in squares)
+    bandwidth = _BYTES_READ / _least_time(_SUMS, np.sum, np.ones(_BYTES_READ // 8, np.int64))
+    talls = (np.ones((threads * _SIDE, _SIDE), dtype) for dtype in (np.float32, np.float64))
+    flops = (2 * x.size * _SIDE / _least_time(_PRODUCTS, np.matmul, x, x[:_SIDE]) for x in talls)
     return Limits(threads, bandwidth, *flops)
 
 
-def _least_time(function: Any, *args: Any) -> float:
+def _least_time(runs: int, function: Any, *args: Any) -> float:
     """Not through `dh.jit`, which `DOWNHAUL_CHECK` would have run NumPy too."""
     traced = compiler.trace(Call(function, args, {}, SizePolicy(False)))
     code = compiler.compile_module(traced.module.module.operation, function.__name__)
     run = Rehearsal(traced.program, args, {}).timed(code)
-    return min(run() for _ in range(_REPEATS))
+    return min(run() for _ in range(runs))

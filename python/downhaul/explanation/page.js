@@ -35,18 +35,20 @@ function coloured(text, pattern) {
 class Pane {
   constructor(id, listings, pattern, first) {
     Object.assign(this, { id, listings, pattern });
-    this.view = document.querySelector(`#${id} .view`);
-    this.view.append(document.getElementById("listing").content.cloneNode(true));
-    this.scroller = this.view.querySelector(".scroller");
-    this.rows = this.view.querySelector(".rows");
+    this.section = document.getElementById(id);
+    const copyOf = (template) => document.getElementById(template).content.cloneNode(true);
+    this.section.querySelector(".view").append(copyOf("listing"));
+    this.section.querySelector(".toolbar").append(copyOf("buttons"));
+    this.scroller = this.section.querySelector(".scroller");
+    this.rows = this.section.querySelector(".rows");
     this.tabs = listings.map((listing, index) => create("button", {
       role: "tab",
       textContent: listing.name,
       title: listing.path ?? "",
       onclick: () => this.open(index),
     }));
-    document.querySelector(`#${id} .tabs`).append(...this.tabs);
-    for (const button of this.view.querySelectorAll("[data-step]")) {
+    this.section.querySelector(".tabs").append(...this.tabs);
+    for (const button of this.section.querySelectorAll("[data-step]")) {
       button.onclick = () => this.goToLit(Number(button.dataset.step));
     }
     this.scroller.onscroll = () => this.draw();
@@ -65,14 +67,17 @@ class Pane {
 
   open(index) {
     this.listing = this.listings[index] ?? { name: "", lines: [], origins: [] };
-    const { name, lines, numbers, origins } = this.listing;
+    const { name, lines, numbers, origins, shares = {} } = this.listing;
     this.tabs.forEach((tab, each) => { tab.ariaSelected = each === index; });
+    const tab = this.tabs[index];
+    tab?.parentNode.scrollTo(tab.offsetLeft + (tab.offsetWidth - tab.parentNode.clientWidth) / 2, 0);
+    this.rows.classList.toggle("timed", Object.values(shares).some(Boolean));
     this.scroller.ariaLabel = name;
     const digits = String(numbers?.at(-1) ?? lines.length).length;
     const longest = lines.reduce((most, line) => Math.max(most, line.length), 0);
     this.rows.style.setProperty("--digits", digits);
     this.rows.style.height = `${lines.length * ROW_HEIGHT}px`;
-    this.rows.style.width = `${digits + longest + 5}ch`;
+    this.rows.style.width = `${digits + longest + 10}ch`;
     this.cursor = -1;
     this.scrollTo(this.bestLitRow() ?? origins.findIndex(Boolean));
     this.relight();
@@ -137,34 +142,37 @@ class Pane {
 
   relight() {
     this.listings.forEach(({ origins }, index) => {
-      const count = origins.reduce((sum, origin) => sum + (lit[origin] > 0), 0);
-      if (count) this.tabs[index].dataset.count = count;
-      else delete this.tabs[index].dataset.count;
+      this.tabs[index].classList.toggle("has-lit", origins.some((origin) => lit[origin]));
     });
     const { origins } = this.listing;
     const places = new Set();
     origins.forEach((origin, row) => {
       if (lit[origin]) places.add(Math.floor(row * MARKS / origins.length));
     });
-    this.view.classList.toggle("has-lit", places.size > 0 && origins.length > this.rowsInView);
-    this.view.querySelector(".marks").replaceChildren(
+    this.section.classList.toggle("has-lit", places.size > 0 && origins.length > this.rowsInView);
+    this.section.querySelector(".marks").replaceChildren(
       ...[...places].map((place) => create("i", { style: `top: ${place * 100 / MARKS}%` })));
     this.drawn = null;
     this.draw();
   }
 
   draw() {
-    const { name, lines, numbers, origins } = this.listing;
+    const { lines, numbers, origins, shares } = this.listing;
     const first = Math.max(Math.floor(this.scroller.scrollTop / ROW_HEIGHT / 50 - 1) * 50, 0);
     const end = first + this.rowsInView + 150;
     // Rows that stay keep any text that is selected in them.
-    if (this.drawn === (this.drawn = `${name} ${first} ${end}`)) return;
+    if (this.drawn === (this.drawn = `${first} ${end}`)) return;
     this.rows.style.paddingTop = `${first * ROW_HEIGHT}px`;
     this.rows.replaceChildren(...lines.slice(first, end).map((text, offset) => {
       const index = first + offset, origin = origins[index];
       const row = create("div", { className: "row", id: `${this.id}-${index}`, role: "option" });
       Object.assign(row.dataset, { index, number: numbers?.[index] ?? index + 1 });
       if (origin) row.dataset.origin = origin;
+      const share = shares?.[row.dataset.number];
+      if (share) {
+        row.dataset.share = share;
+        row.style.setProperty("--part", share);
+      }
       row.ariaSelected = row.classList.toggle("lit", lit[origin] > 0);
       row.classList.toggle("cursor", index === this.cursor);
       row.append(...coloured(text, this.pattern));
@@ -182,8 +190,8 @@ const table = document.querySelector("#kernels .scroller");
 const graph = document.querySelector("#graph .scroller");
 const status = document.getElementById("status");
 
-const lineNames = new Map(data.files.flatMap(({ name, numbers, origins }) =>
-  origins.flatMap((origin, row) => (origin ? [[origin, `${name}:${numbers[row]}`]] : []))));
+const sourceLines = new Map(data.files.flatMap(({ name, numbers, origins, shares }) =>
+  origins.map((origin, row) => [origin, { name: `${name}:${numbers[row]}`, share: shares[numbers[row]] }])));
 
 function listed(names) {
   return names.slice(0, 6).join(", ") + (names.length > 6 ? ` and ${names.length - 6} more` : "");
@@ -192,13 +200,16 @@ function listed(names) {
 function describe(kind, chosen) {
   if (chosen.length === 0) return HINT;
   if (kind === "kernels") {
-    const lines = [...lineNames].filter(([origin]) => lit[origin]).map(([, name]) => name);
+    const lines = [...sourceLines].filter(([origin]) => lit[origin]).map(([, { name }]) => name);
     return `${data.kernels[chosen[0]]} comes from ${listed(lines) || "no line of the source"}.`;
   }
   const kernels = new Set(chosen.flatMap((line) => data.origins[line].kernels));
   const names = [...kernels].map((kernel) => data.kernels[kernel]);
   const fate = listed(names) || "no kernel: it is a view or a constant, is unused, or is done elsewhere";
-  return `${listed(chosen.map((line) => lineNames.get(line)))} became ${fate}.`;
+  const lines = chosen.map((line) => sourceLines.get(line));
+  const share = lines.length === 1 && lines[0].share;
+  const cost = share ? ` Launches that hold its work take ${share} of the time.` : "";
+  return `${listed(lines.map(({ name }) => name))} became ${fate}.${cost}`;
 }
 
 function centre(scroller, element) {
@@ -222,8 +233,9 @@ function choose(kind, chosen, place) {
     for (const element of scroller.querySelectorAll("[data-origin]")) {
       element.classList.toggle("lit", lit[element.dataset.origin] > 0);
     }
-    const op = kind === "lines" ? scroller.querySelector(".op.lit") : null;
-    if (scroller !== place) centre(scroller, op ?? scroller.querySelector(".lit"));
+    if (scroller === place) continue;
+    centre(scroller, scroller.querySelector(".lit"));
+    if (kind === "lines") centre(scroller, scroller.querySelector(".op.lit"));
   }
   for (const pane of panes) {
     if (pane !== place && chosen.length) pane.reveal();
@@ -273,6 +285,13 @@ for (const button of document.querySelectorAll("[data-zoom]")) {
 }
 zoom(Math.min(Math.max((graph.clientWidth - 16) / whole.width, 0.8), 1));
 centre(graph, graph.querySelector(".kernel"));
+
+const wideners = document.querySelectorAll("[data-widen]");
+for (const button of wideners) {
+  button.onclick = () => {
+    for (const each of wideners) each.ariaPressed = each === button && each.ariaPressed !== "true";
+  };
+}
 
 document.onkeydown = ({ key }) => {
   if (key === "Escape") choose("lines", []);

@@ -63,14 +63,18 @@ class _Origins:
         self.of_stacks((), ())
         self.row_of_site = {site: at for at, row in enumerate(report.rows) for site in row.sites}
         self.rows_of_node: dict[int, set[int]] = defaultdict(set)
-        self.rows_of_line: dict[Line, set[int]] = {
+        self.sites_of_line: dict[Line, set[int]] = {
             line: set() for node in report.record.traced + self._nodes for line in node.stack
         }
         for site, members in enumerate(report.members):
             for node in members:
                 self.rows_of_node[node].add(self.row_of_site[site])
                 for line in self._nodes[node].stack:
-                    self.rows_of_line[line].add(self.row_of_site[site])
+                    self.sites_of_line[line].add(site)
+        self.rows_of_line = {
+            line: {self.row_of_site[site] for site in sites}
+            for line, sites in self.sites_of_line.items()
+        }
 
     def of_stacks(self, stacks: Sequence[list[Line]], rows: Iterable[int]) -> int:
         own = frozenset(stack[0] for stack in stacks if stack)
@@ -157,8 +161,18 @@ def _files(report: Report, origins: _Origins) -> list[Any]:
         is_used = set(used)
         lines = [origins.of_line((file, at)) if at in is_used else 0 for at in order]
         listing = Listing(os.path.basename(file), [texts[at] for at in order], lines)
-        described.append(_described(listing) | {"path": printable(file), "numbers": order})
+        shares = {at: _share(report, origins.sites_of_line[file, at]) for at in used}
+        more = {"path": printable(file), "numbers": order, "shares": shares}
+        described.append(_described(listing) | more)
     return described
+
+
+def _share(report: Report, sites: set[int]) -> str:
+    """Of all the time. Lines that are fused each have the whole of their kernel's."""
+    times = report.site_seconds
+    if not (times and sites and sum(times)):
+        return ""
+    return table.percent(sum(times[site] for site in sites) / sum(times))
 
 
 def _source(file: str) -> list[str]:

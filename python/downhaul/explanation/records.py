@@ -1,6 +1,7 @@
 """What `lib/Codegen/Explain/` tells of a graph and of its compilation."""
 
 import json
+import re
 from typing import Any, NamedTuple
 
 from downhaul import _native
@@ -102,4 +103,13 @@ def record(module: ir.Operation, name: str, target: Target) -> Record:
 
 
 def _nodes(described: list[Any]) -> list[Node]:
-    return [Node(**each | {"stack": [*map(tuple, each["stack"])]}) for each in described]
+    for each in described:
+        each["name"] = _as_written(each["name"])
+        each["stack"] = [*map(tuple, each["stack"])]
+    return [Node(**each) for each in described]
+
+
+def _as_written(path: str) -> str:
+    """`self.fc.weight` for `forward.__self__._modules['fc']._parameters['weight']`."""
+    path = re.sub(r"^\w+\.__self__\b", "self", path)
+    return re.sub(r"\._(?:modules|parameters|buffers)\['(\w+)'\]", r".\1", path)

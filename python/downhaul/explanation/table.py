@@ -1,5 +1,6 @@
 """The table of kernels and the lines above it, in words that a terminal and the page share."""
 
+from itertools import accumulate
 from os.path import basename
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from downhaul.explanation.kernels import Row, sizes_of
 from downhaul.explanation.report import Report
 from downhaul.runtime.wording import amount, counted, duration, printable
 
-_MOST_ARGUMENTS, _MOST_OPS = 4, 3
+_LETTERS_FOR_ARGUMENTS, _MOST_OPS = 60, 3
 
 
 class Cell(NamedTuple):
@@ -19,8 +20,9 @@ class Cell(NamedTuple):
 
 
 def heading(report: Report) -> str:
-    arguments = [node for node in report.record.traced if node.is_argument]
-    shown = [f"{node.name}: {short_type(node.type)}" for node in arguments[:_MOST_ARGUMENTS]]
+    arguments = [f"{x.name}: {short_type(x.type)}" for x in report.record.traced if x.is_argument]
+    count = sum(end <= _LETTERS_FOR_ARGUMENTS for end in accumulate(map(len, arguments)))
+    shown = arguments[: max(count, 1)]
     if more := len(arguments) - len(shown):
         shown.append(f"and {more:,} more")
     return printable(f"{report.name}({', '.join(shown)})")
@@ -32,8 +34,9 @@ def summary(report: Report) -> list[str]:
     threads, bandwidth, single, double = report.limits
     return [
         f"A call takes {duration(report.seconds)} on {counted(threads, 'thread')}. "
-        f"Timed one by one, its kernels add up to {duration(_total(report))}.",
-        f"This machine reads memory at {_billions(bandwidth)} GB/s, and multiplies at "
+        f"Timed apart, the host and {counted(len(report.rows) - 1, 'kernel')} "
+        f"add up to {duration(_total(report))}.",
+        f"Rates are set beside this machine's limits: {_billions(bandwidth)} GB/s from memory, "
         f"{_billions(single)} GFLOP/s in float32 and {_billions(double)} in float64.",
         *report.notes,
     ]
@@ -65,13 +68,11 @@ def percent(part: float | None) -> str:
 
 def _cells(report: Report, row: Row, total: float) -> dict[str, Cell]:
     work, seconds, limits = row.work, row.seconds, report.limits
-    found = {
-        "kernel": Cell(row.name, is_number=False),
-        "sizes": Cell(sizes_of(row.steps), is_number=False),
-        "launches": Cell(f"{work.launches:,}" if work else "?"),
-    }
+    found = {"kernel": Cell(row.name, is_number=False)}
     if seconds is not None:
         found["time"] = Cell(duration(seconds), seconds / total if total else None)
+    found["launches"] = Cell(f"{work.launches:,}" if work else "?")
+    found["sizes"] = Cell(sizes_of(row.steps))
     found["moved"] = Cell(amount(work.bytes) if work else "?")
     if seconds is None or limits is None:
         found["FLOPs"] = Cell("?" if row.flops is None else f"{row.flops:,}")

@@ -36,7 +36,7 @@ def test_an_elementwise_kernel(tmp_path):
     assert {*kernel.locations} == {place_of(blend, "a + b"), place_of(blend, "sqrt")}
     assert (kernel.launches, kernel.bytes, kernel.flops) == (1, 3 * 8000, 2000)
     assert kernel.seconds > 0 and explanation.seconds > 0
-    assert re.search(rf"^{kernel.name} +1000 +1 .* 24.0 kB .* sqrt, add$", str(explanation), re.M)
+    assert re.search(rf"^{kernel.name} .* 1 +1000 +24.0 kB .* sqrt, add$", str(explanation), re.M)
 
 
 def test_a_product_with_its_epilogue_is_one_kernel(tmp_path):

@@ -26,10 +26,17 @@ def test_a_module_in_training_is_left_as_it_was(tmp_path):
     (product,) = (each for each in kernels_of(explanation) if "dot" in each.ops)
     assert product.locations[0] == place_of(Block.forward, "self.linear(x)")
     assert product.flops >= 2 * 16 * 32 * 48
+    assert ".linear.weight" in explanation.path.read_text()
     assert "the forward pass alone" in str(explanation)
     torch.testing.assert_close(block.state_dict(), state, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), generator)
     assert (x == 1).all() and x._version == 0
+
+
+def test_a_model_with_no_code_of_its_own_shows_that_of_its_layers(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(32, 48, bias=False))
+    (kernel,) = kernels_of(explain(tmp_path, model, torch.ones(16, 32)))
+    assert kernel.locations == (place_of(torch.nn.Linear.forward, "F.linear"),)
 
 
 def test_bfloat16_tensors_that_are_written(tmp_path):

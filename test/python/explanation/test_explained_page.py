@@ -1,5 +1,6 @@
 """The page of `dh.explain`, in headless Chromium."""
 
+import itertools
 import os
 import shutil
 
@@ -82,7 +83,8 @@ def test_a_line_lights_what_it_became_at_each_stage(page):
     assert "sqrt" in lit(page, "#kernels tr") and page.locator("#kernels tr.lit").count() == 1
     assert "sqrt" in lit(page, "#graph .op") and "div" not in lit(page, "#graph .op")
     stages = page.locator("#stages [role=tab]")
-    assert stages.all_text_contents() == "input graph kernels vector llvm-dialect llvm asm".split()
+    names = ["input", "graph", "kernels", "vector", "llvm-dialect", "llvm", "asm"]
+    assert stages.all_text_contents() == names
     for stage in stages.all():
         stage.click()
         text = lit(page, "#stages .row")
@@ -92,6 +94,13 @@ def test_a_line_lights_what_it_became_at_each_stage(page):
 def test_a_call_lights_what_its_callee_became(page):
     choose_line(page, "length(ordered)")
     assert "sqrt" in lit(page, "#graph .op") and "div" not in lit(page, "#graph .op")
+
+
+def test_a_line_has_the_time_of_its_kernel(page):
+    choose_line(page, "np.sqrt")
+    share = page.locator("#kernels tr.lit .meter").first.text_content()
+    assert page.locator("#source .lit").get_attribute("data-share") == share
+    assert page.locator("#status").text_content().endswith(f"take {share} of the time.")
 
 
 def test_a_line_that_became_nothing_says_so(page):
@@ -115,8 +124,8 @@ def test_the_keyboard_alone(page):
     page.keyboard.press("Tab")
     page.keyboard.press("ArrowDown")
     assert page.locator("#kernels tr.lit").count() == 1
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    for _ in ("the file's tab", "widen", "the source"):
+        page.keyboard.press("Tab")
     for text in ("np.sqrt", "np.sort"):
         page.keyboard.press("ArrowDown")
         assert text in lit(page, "#source .row")
@@ -124,9 +133,24 @@ def test_the_keyboard_alone(page):
     assert page.locator(".lit").count() == 0
 
 
-def test_a_narrow_window_does_not_scroll_sideways(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+@pytest.mark.parametrize("width", [360, 900, 1400])
+def test_the_parts_lie_apart_and_within_the_window(width, page):
+    page.set_viewport_size({"width": width, "height": 700})
+    boxes = page.locator("body > :is(header, section, p)").evaluate_all(
+        "parts => parts.map(each => each.getBoundingClientRect().toJSON())"
+    )
+    assert len(boxes) == 6
+    assert all(box["width"] > 300 and box["right"] <= width for box in boxes)
+    for first, second in itertools.combinations(boxes, 2):
+        assert first["bottom"] <= second["top"] or first["right"] <= second["left"]
+
+
+def test_a_pane_can_be_widened(page):
+    widths = []
+    for _ in range(2):
+        page.locator("#stages").get_by_label("Widen").click()
+        widths.append(page.locator("#stages").bounding_box()["width"])
+    assert widths[0] > 1.5 * widths[1]
 
 
 def test_the_end_of_a_long_stage_is_drawn_when_it_is_reached(page):

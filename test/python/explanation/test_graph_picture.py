@@ -21,6 +21,11 @@ def test_it_shows_arguments_and_ops():
     assert labels_of(graph) == ["x", "w", "dot", "tanh", "reduce add", "return"]
 
 
+def test_an_op_says_how_it_compares_or_combines():
+    graph = dh.trace(lambda x: x.max() == x, np.ones(3))
+    assert labels_of(graph) == ["x", "reduce max", "compare eq", "return"]
+
+
 def test_names_stay_text():
     key = "</text><b>&\x1b"
     assert labels_of(dh.trace(lambda d: -d[key], {key: np.ones(2)}))[0] == f"d[{key!r}]"
