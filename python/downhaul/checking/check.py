@@ -95,8 +95,9 @@ class Check:
         runs = Runs(eager, compiled, reached, self._library)
         expected = runs.original()
         actual = runs.compiled()
-        if isinstance(expected.error, Error) and not isinstance(expected.error, ValueError):
-            self._say(f"it is not checked, as the original fails: {expected.error}")
+        if _is_refusal(expected.error):
+            cause = str(expected.error).partition("\n")[0]
+            self._say(f"it is not checked, as the original fails: {cause}")
         elif found := [*differences.between(expected, actual, self._tolerance)]:
             try:
                 wrong, notes = Trial(runs, expected, actual, self._tolerance).verdict(found)
@@ -185,6 +186,11 @@ class Check:
 
 
 _ARGUMENT = StepKind.ARGUMENT
+
+
+def _is_refusal(error: Exception | None) -> bool:
+    """Such as PyTorch's, of an op that it has no kernel for."""
+    return isinstance(error, Error | NotImplementedError) and not isinstance(error, ValueError)
 
 
 def _only_steps(program: Program, last: Step, slot: int) -> Program:

@@ -73,7 +73,7 @@ def _watch(journal: Journal, function: Callable[[], Any]) -> None:
 
     def enter(frame: FrameType, event: str, argument: Any) -> Any:
         code, previous = frame.f_code, None
-        if not is_user_file(code.co_filename):
+        if not _is_users(frame):
             return None
 
         def step(frame: FrameType, event: str, argument: Any) -> Any:
@@ -98,6 +98,13 @@ def _watch(journal: Journal, function: Callable[[], Any]) -> None:
         function()
     finally:
         sys.settrace(usual)
+
+
+def _is_users(frame: FrameType) -> bool:
+    """The methods that Python writes for dataclasses and named tuples are in no file."""
+    if frame.f_code.co_filename == "<string>":
+        return frame.f_globals.get("__name__") == "__main__"
+    return is_user_file(frame.f_code.co_filename)
 
 
 @lru_cache(256)

@@ -165,7 +165,8 @@ def _described(value: Any, steps: list[str]) -> str:
     if issubclass(kind, tuple | list | deque):
         return f"a {kind.__name__} of length {len(value)}"
     if issubclass(kind, dict) or _has_attributes(kind):
-        keys = steps if issubclass(kind, dict) else sorted(steps)
+        # Items have an order, and attributes have none.
+        keys = sorted(steps, key=lambda step: step if step.startswith(".") else "")
         return f"a {kind.__name__} with {' '.join(keys) or 'nothing in it'}"
     if issubclass(kind, set | frozenset):
         return f"a {kind.__name__} of {', '.join(sorted(map(repr, value))) or 'nothing'}"

@@ -59,7 +59,7 @@ class TorchLibrary(Library):
 
     def gradients(self, results: Sequence[Any], reached: Reached) -> Iterator[tuple[str, Any]]:
         """Those of a random sum of the results. No hook or `.grad` of the inputs notices."""
-        outputs = [x for x in results if isinstance(x, torch.Tensor) and x.requires_grad]
+        outputs = [x for x in results if isinstance(x, torch.Tensor) and x.grad_fn]
         inputs = {name: x for name, x in _tensors(reached).items() if x.requires_grad}
         if not (outputs and inputs and self._compares_history):
             return

@@ -65,6 +65,24 @@ def test_draws_are_noted_and_the_rest_is_checked(compiled, miscompile, monkeypat
     torch.testing.assert_close(with_check, seeded())
 
 
+def test_a_view_made_without_grad_has_no_gradient_to_compare(compiled, miscompile):
+    def f(x):
+        return x[1:], x.detach().sin()
+
+    x = torch.ones(3, requires_grad=True)
+    with torch.no_grad():
+        assert compiled(f)(x)[0].tolist() == [1, 1]
+        miscompile("dh.sin", "dh.cos")
+        torch._dynamo.reset()
+        assert line_of(f, "sin()") in report(compiled(f), x)
+
+
+def test_an_op_that_pytorch_cannot_run_is_said_to_be_unchecked(capsys):
+    x = torch.ones(3, dtype=torch.uint32)
+    assert dh.jit(lambda x: x + x)(x).tolist() == [2, 2, 2]
+    assert "not checked, as the original fails" in capsys.readouterr().err
+
+
 def test_a_write_with_a_history_is_said_to_be_unchecked(capsys):
     w = torch.ones(3, requires_grad=True)
     x = w * 2
