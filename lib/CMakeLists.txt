@@ -1,7 +1,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${DOWNHAUL_PACKAGE_DIR}/lib)
 add_subdirectory(Upstream)
 
-add_library(DownhaulCompiler SHARED CrashReport.cpp Registration.cpp)
+add_library(DownhaulCompiler SHARED CrashReport.cpp Registration.cpp TextFaults.cpp)
 # The key of the disk cache holds this id, and the Python module's.
 target_link_options(DownhaulCompiler PRIVATE LINKER:--build-id=sha1,--no-undefined)
 target_link_libraries(DownhaulCompiler PUBLIC DownhaulMLIR)

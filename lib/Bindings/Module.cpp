@@ -10,6 +10,7 @@
 #include "downhaul/CrashReport.h"
 #include "downhaul/Dialect/Bytecode.h"
 #include "downhaul/Registration.h"
+#include "downhaul/TextFaults.h"
 
 #include "mlir-c/Bindings/Python/Interop.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -204,6 +205,10 @@ NB_MODULE(_native, module) {
              [](nb::handle operation) { return describe(toOperation(operation)->getLoc()); });
   module.def("value_line", [](nb::handle value) {
     return describe(unwrap(mlirPythonCapsuleToValue(capsuleOf(value).ptr())).getLoc());
+  });
+  module.def("find_text_fault", [](const nb::bytes &text) -> nb::object {
+    auto fault = mlir::dh::findTextFault({text.c_str(), text.size()});
+    return fault ? nb::make_tuple(fault->place, fault->cause) : nb::object(nb::none());
   });
   module.def("to_bytecode", [](nb::handle operation) {
     return toBytes(mlir::dh::toPortableBytecode(toOperation(operation)));

@@ -13,8 +13,14 @@ static LogicalResult inferCreated(Inference infer, Adaptor op, Type element) {
 }
 
 LogicalResult ConstantOp::verify() {
-  if (!isa<DenseIntOrFPElementsAttr>(getValue()))
+  auto literal = dyn_cast<DenseIntOrFPElementsAttr>(getValue());
+  if (!literal)
     return emitOpError() << "needs a dense<...> literal";
+  // An op's own error would print the literal, and so read past its end.
+  if (bool isSplat = false;
+      !literal.getType().hasStaticShape() ||
+      !DenseElementsAttr::isValidRawBuffer(literal.getType(), literal.getRawData(), isSplat))
+    return mlir::emitError(getLoc()) << "a literal's data do not fit " << Type(literal.getType());
   return success();
 }
 

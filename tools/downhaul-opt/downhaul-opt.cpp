@@ -1,4 +1,5 @@
 #include "downhaul/Registration.h"
+#include "downhaul/TextFaults.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/DialectRegistry.h"
@@ -10,42 +11,13 @@
 
 using namespace mlir;
 
-/// MLIR's parser recurses at each bracket, and overflows the stack at a few thousand.
-constexpr int kMaxNesting = 256;
-
-/// The offset of the first bracket that is nested too deeply, outside strings and comments.
-static std::optional<size_t> findDeepBracket(StringRef text) {
-  int depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    StringRef rest = text.drop_front(at);
-    if (rest.starts_with("//")) {
-      at = std::min(text.find('\n', at), text.size());
-    } else if (rest.starts_with("->")) {
-      ++at;
-    } else if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
-        at += text[at] == '\\';
-    } else if (StringRef("([{<").contains(text[at])) {
-      if (++depth > kMaxNesting)
-        return at;
-    } else if (StringRef(")]}>").contains(text[at])) {
-      depth = std::max(depth - 1, 0);
-    }
-  }
-  return std::nullopt;
-}
-
-static LogicalResult checkNesting(const llvm::MemoryBuffer &input) {
-  StringRef text = input.getBuffer();
-  std::optional<size_t> offset = isBytecode(input) ? std::nullopt : findDeepBracket(text);
-  if (!offset)
-    return success();
-  StringRef before = text.take_front(*offset);
-  size_t lineStart = before.rfind('\n') + 1;
-  llvm::errs() << input.getBufferIdentifier() << ":" << before.count('\n') + 1 << ":"
-               << *offset - lineStart + 1 << ": error: brackets nest more than " << kMaxNesting
-               << " deep\n";
-  return failure();
+static LogicalResult checkText(const llvm::MemoryBuffer &input) {
+  std::optional<dh::TextFault> fault =
+      isBytecode(input) ? std::nullopt : dh::findTextFault(input.getBuffer());
+  if (fault)
+    llvm::errs() << input.getBufferIdentifier() << ":" << fault->place
+                 << ": error: " << fault->cause << "\n";
+  return failure(fault.has_value());
 }
 
 int main(int argc, char **argv) {
@@ -67,7 +39,7 @@ int main(int argc, char **argv) {
     llvm::errs() << error << "\n";
     return EXIT_FAILURE;
   }
-  if (failed(checkNesting(*input)) ||
+  if (failed(checkText(*input)) ||
       failed(MlirOptMain(output->os(), std::move(input), registry, config)))
     return EXIT_FAILURE;
   output->keep();

@@ -57,7 +57,9 @@ def _emit_stage(options: Namespace, target: Target) -> None:
     path = options.program
     if programs.is_text(path):
         # As it is written, with its strides and ties, so that `downhaul-opt` gives the same.
-        graphs.check_passes(parsed := graphs.read_module(path), path)
+        parsed = graphs.read_module(path)
+        if options.emit != "input":
+            graphs.check_passes(parsed, path)
         module = parsed.operation
     else:
         program = programs.open_program(options)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from downhaul import _native
 from downhaul._mlir import ir, passmanager
 from downhaul.cli.reporting import Failure
 from downhaul.cli.values import NDArray, dtype_named
-from downhaul.errors import _unescaped, describe_line
+from downhaul.errors import describe_line, unescaped
 from downhaul.export import bytecode, constants
 from downhaul.export.description import (
     Computed,
@@ -31,9 +32,6 @@ from downhaul.runtime.signature import main_function, shape_and_dtype
 from downhaul.runtime.wording import printable
 from downhaul.tracing.builder import context, shaped_type
 
-# As in `downhaul-opt`: MLIR's parser recurses at each bracket.
-_MAX_NESTING = 256
-_TOKENS = re.compile(r'//.*|"(?:\\.|[^"\\\n])*+"?|->|(?P<opens>[(\[{<])|(?P<closes>[)\]}>])')
 _EXAMPLE_SIZE = 2
 _LEAF = Nest(Kind.LEAF)
 
@@ -60,11 +58,13 @@ def check_passes(module: ir.Module, path: str, arguments: Sequence[NDArray] = ()
     types = ",".join(str(shaped_type(each.shape, each.dtype)) for each in arguments)
     refinement = f"dh-infer-shapes{{argument-types={types}}}," if types else ""
     with _locating(path):
-        _run(f"{refinement}dh-graph-pipeline", module.operation.clone(ip=False).operation)
+        _run(f"{refinement}dh-graph-pipeline,dh-fuse", module.operation.clone(ip=False).operation)
 
 
 def as_program(module: ir.Module, path: str) -> Program:
     main = main_function(module.operation)
+    for op in [each.operation for each in module.body if each.operation != main]:
+        op.erase()
     signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
     given = _attributes(main, "arg_attrs", len(signature.inputs))
     returned = _attributes(main, "res_attrs", len(signature.results))
@@ -90,7 +90,9 @@ def as_program(module: ir.Module, path: str) -> Program:
 
     outputs, results = [], []
     for index, (name, at) in enumerate(zip(result_names, untied, strict=True)):
-        sizes, dtype = _array_type(signature.results[at], f"{path}: {name}")
+        if str(kind := signature.results[at]).startswith("!dh.array"):
+            raise Failure(f"{path}: {name} must be a tensor, not {kind}")
+        sizes, dtype = _array_type(kind, f"{path}: {name}")
         outputs.append(Output(dtype, sizes, tuple(range(len(sizes)))))
         results.append(Result(Leaf(name, Form.ARRAY, dtype, sizes), output=index))
     _reorder_results(main, signature, untied + [ties[index] for index in sorted(ties)])
@@ -123,12 +125,8 @@ def _read_text(path: str) -> str:
         raise Failure(f"{path} must be text in UTF-8, but has {error}") from None
     if "\0" in text:
         raise Failure(f"{path} must be text in UTF-8, but has null bytes, as UTF-16 would")
-    depth = 0
-    for token in _TOKENS.finditer(text):
-        depth = max(depth + bool(token["opens"]) - bool(token["closes"]), 0)
-        if depth > _MAX_NESTING:
-            line = text.count("\n", 0, token.start()) + 1
-            raise Failure(f"{path}:{line}: brackets nest more than {_MAX_NESTING} deep")
+    if fault := _native.find_text_fault(text.encode()):
+        raise Failure(f"{path}:{fault[0]}: {fault[1]}")
     return text
 
 
@@ -147,7 +145,7 @@ def _locating(path: str) -> Iterator[None]:
             raise Failure(f"{path} must hold exactly one module or function") from None
         if place is None:
             raise Failure(f"{path}: {first.message}") from None
-        if (file := _unescaped(place[1])) == printable(path):
+        if (file := unescaped(place[1])) == printable(path):
             raise Failure(f"{path}:{place[2]}:{place[3]}: {first.message}") from None
         raise Failure(f"{path}: {first.message}{describe_line(file, int(place[2]))}") from None
 

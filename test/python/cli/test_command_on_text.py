@@ -175,13 +175,19 @@ def test_mistakes_get_a_message_and_a_status(line, status, message):
         (b"", "must hold exactly one module or function"),
         (SCALE.encode("utf-16"), "must be text in UTF-8"),
         (SCALE.replace("öß", "").encode("utf-16-le"), "must be text in UTF-8"),
-        (b"\n" + b"module {" * 50_000, "bad.mlir:2: brackets nest more than 256 deep"),
+        (b"\n" + b"module {" * 50_000, "bad.mlir:2:2056: brackets nest more than 256 deep"),
+        (b"\n dh.constant dense<1.0> : tensor<complex<f32>>", "bad.mlir:2:14: a complex literal"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_text_is_refused_with_its_place(contents, message):
     Path("bad.mlir").write_bytes(contents)
     assert_refused("inspect bad.mlir", 1, message)
+
+
+def test_text_that_no_target_takes_is_not_called_a_bug():
+    Path("bad.mlir").write_text("func.func @main(%n: index) { return }")
+    assert_refused("compile bad.mlir --emit asm", 1, "error: bad.mlir:1:1: cannot compile an")
 
 
 def test_text_from_windows_is_the_same_program():
