@@ -1,5 +1,12 @@
 """A program's graph as MLIR bytecode."""
 
+import os
+import re
+import resource
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
 from downhaul import _native
 from downhaul._mlir import ir
 from downhaul.errors import FormatError, UnsupportedError, describe_line
@@ -9,6 +16,7 @@ from downhaul.tracing.builder import context
 from downhaul.tracing.object_names import STANDARD_STREAMS
 
 MAGIC = b"ML\xefR"
+_READER = Path(__file__).parents[1] / "bin" / "downhaul-opt"
 
 # Later stages have ops that call any function and touch any address. No file may bring those.
 _DIALECTS = ("dh.", "arith.")
@@ -30,21 +38,47 @@ def serialize(module: ir.Operation) -> bytes:
 
 
 def parse(data: bytes) -> ir.Module:
-    """The verified module, upgraded to today's dialect.
-
-    MLIR's reader may crash on damaged bytecode, so a caller first compares a checksum.
-    """
+    """The verified module, upgraded to today's dialect."""
     if not data.startswith(MAGIC):
         raise FormatError("the graph is not MLIR bytecode")
+    # The lock also holds back a fork, whose child would keep the reader's pipes open.
     with compiler.lock:
+        text = _as_text(data)
+        if fault := _native.find_text_fault(text):
+            raise FormatError(f"the graph cannot be read: {fault[1]}")
         try:
-            module = ir.Module.parse(data, context())
+            module = ir.Module.parse(text, context())
         except ir.MLIRError as error:
             causes = (each.message for each in error.error_diagnostics)
             raise FormatError(f"the graph cannot be read: {next(causes, error)}") from None
         if name := _foreign_op(module.operation):
             raise FormatError(f"the graph holds {name}, which no saved program may")
     return module
+
+
+def _as_text(data: bytes) -> bytes:
+    """MLIR's reader trusts its counts and references, so it runs in a process that may die."""
+    command = [_READER, "--mlir-print-debuginfo", "--mlir-disable-threading"]
+    environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as reader:
+        # Sound bytecode needs under a tenth of this.
+        _limit(reader.pid, resource.RLIMIT_CPU, 5 + len(data) // 50_000)
+        _limit(reader.pid, resource.RLIMIT_DATA, (1 << 30) + 1000 * len(data))
+        _limit(reader.pid, resource.RLIMIT_CORE, 0)
+        text, complaints = reader.communicate(data)
+    if reader.returncode == 0:
+        return text
+    if reader.returncode == 1 and (cause := re.search(rb"error: (.{1,300})", complaints)):
+        raise FormatError(f"the graph cannot be read: {cause[1].decode(errors='replace')}")
+    raise FormatError(f"the graph is damaged: its reader ended with status {reader.returncode}")
+
+
+def _limit(process: int, kind: int, most: int) -> None:
+    with suppress(ProcessLookupError):
+        present, _ = resource.prlimit(process, kind)
+        if present == resource.RLIM_INFINITY or present > most:
+            resource.prlimit(process, kind, (most, most))
 
 
 def op_names(module: ir.Operation) -> set[str]:
