@@ -72,7 +72,7 @@ def receive(kind: Any, marker: FunctionType | None = None) -> Any:
     """The callable that the marker belongs to in this process, or else an empty one."""
     if marker:
         owner = _find(marker.__module__, marker.__qualname__.removesuffix("._envoys.marker"))
-        if isinstance(owner, Picklable) and owner._envoys.marker is marker:
+        if isinstance(owner, Picklable) and marker in owner._envoys:
             return owner
     return kind.__new__(kind)
 

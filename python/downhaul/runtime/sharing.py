@@ -21,7 +21,7 @@ class JittedCopy(Jitted):
     """What a `Jitted` becomes when it is unpickled, as it may be once for each of many tasks."""
 
     # No frame of ours comes into a traceback, or costs time.
-    __call__ = property(operator.attrgetter("_bound"))  # type: ignore[assignment]
+    __call__ = property(operator.attrgetter("_bound"))
 
     @functools.cached_property
     def _bound(self) -> Callable[..., Any]:
