@@ -120,7 +120,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     array = to_array(a)
     x = primitives.flat(array.read()) if axis is None else array.read()
     amounts = [
-        each if is_data_integer(each) or depends_on_data(each) else to_int(each)
+        each if is_data_integer(each) or depends_on_data(each) else int(each)
         for each in (shift if is_sequence(shift) else [shift])
     ]
     totals: list[Any] = [0] * x.ndim

@@ -110,7 +110,12 @@ def floor_divide(op: Op, x: Scalar, y: Scalar) -> Tensor:
 
 @implements(aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor)
 def remainder(op: Op, x: Scalar, y: Scalar) -> Tensor:
-    return apply("mod", op.cast(x), _divisor(op, y))
+    x, y = op.cast(x), _divisor(op, y)
+    if is_integer(x.dtype):
+        return apply("mod", x, y)
+    # Unlike Python's, a zero keeps the sign of the dividend.
+    rest = apply("rem", x, y)
+    return select(select(y < 0, rest > 0, rest < 0), rest + y, rest)
 
 
 @implements(aten.fmod.Tensor, aten.fmod.Scalar)

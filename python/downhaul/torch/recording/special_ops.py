@@ -183,3 +183,12 @@ def _constrain(recorder: Recorder, op: OpOverload, args: Args, kwargs: Kwargs) -
         torch._check(args[0] >= least)
     if (most := kwargs.get("max")) is not None:
         torch._check(args[0] <= most)
+
+
+@special(aten.__lshift__.Tensor, aten.__lshift__.Scalar)
+@special(aten.__rshift__.Tensor, aten.__rshift__.Scalar)
+def _shift(recorder: Recorder, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
+    """The operators' own fake ops refuse a bool, which eager promotes."""
+    shift = aten.bitwise_left_shift if op._opname == "__lshift__" else aten.bitwise_right_shift
+    with recorder.nested():
+        return shift(*args)
