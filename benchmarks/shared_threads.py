@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 ORDERS = ("downhaul,torch", "torch,downhaul")
-ROUNDS, CALLS = 15, 40
+CALLS = 20
 
 
 def seconds(*functions: Callable[[], object]) -> float:
@@ -33,7 +33,7 @@ def native_threads() -> int:
     return len(list(Path("/proc/self/task").iterdir())) - threading.active_count()
 
 
-def measure(order: str) -> None:
+def measure(order: str, count: int) -> None:
     for name in order.split(","):
         importlib.import_module(name)
     import torch
@@ -46,7 +46,7 @@ def measure(order: str) -> None:
     before = native_threads()
     torch.testing.assert_close(compiled(x), expected, rtol=1e-4, atol=1e-4)
     ours, eager = (lambda: compiled(x)), (lambda: model(x))
-    rounds = [(seconds(ours), seconds(eager), seconds(ours, eager)) for _ in range(ROUNDS)]
+    rounds = [(seconds(ours), seconds(eager), seconds(ours, eager)) for _ in range(count)]
     alone, others, both = (1e3 * statistics.median(each) for each in zip(*rounds, strict=True))
 
     maps = Path("/proc/self/maps").read_text()
@@ -60,11 +60,13 @@ def measure(order: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("order", nargs="?", choices=ORDERS, help="of the imports (default: each)")
-    if order := parser.parse_args().order:
-        measure(order)
+    parser.add_argument("--rounds", type=int, default=25, help="of which the median is taken")
+    options = parser.parse_args()
+    if options.order:
+        measure(options.order, options.rounds)
     else:
         for order in ORDERS:
-            subprocess.run([sys.executable, __file__, order], check=True)
+            subprocess.run([sys.executable, __file__, order, *sys.argv[1:]], check=True)
 
 
 if __name__ == "__main__":

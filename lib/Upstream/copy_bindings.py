@@ -44,7 +44,8 @@ def main(source: Path, destination: Path, patchelf: str) -> None:
     extension.write_bytes(before + f"{_IR_ALIAS}\0".encode() + after)
     for change in (
         ("--replace-needed", "libMLIRPythonCAPI.so.19.1", "libDownhaulMLIR.so"),
-        ("--set-rpath", "$ORIGIN/../../lib"),
+        # Or it would load the system's libstdc++, which may be too old for later imports.
+        ("--set-rpath", f"$ORIGIN/../../lib:{sys.base_prefix}/lib"),
     ):
         subprocess.run([patchelf, *change, extension], check=True)
 

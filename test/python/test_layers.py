@@ -76,3 +76,10 @@ def test_importing_downhaul_imports_no_other_array_library():
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "numpy" in modules
     assert not modules & {"torch", "jax", "scipy", "ml_dtypes", "dask"}
+
+
+def test_importing_downhaul_loads_the_libraries_of_its_environment():
+    script = "import downhaul; print(open('/proc/self/maps').read())"
+    maps = subprocess.check_output([sys.executable, "-c", script], text=True)
+    found = set(re.findall(r"(/\S+)/lib(?:stdc\+\+|gcc_s|g?omp)\.so", maps))
+    assert found == {os.path.realpath(f"{sys.base_prefix}/lib")}
