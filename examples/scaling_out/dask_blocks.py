@@ -30,7 +30,7 @@ def main() -> None:
         x = da.random.default_rng(0).random(SHAPE, chunks=BLOCK)
         print(f"{x.nbytes / 1e9} GB in {x.npartitions} blocks", end=", ")
         print(f"on workers with {WORKERS * BYTES_EACH / 1e9} GB in all")
-        # Without `meta`, Dask would first call the function here, on an empty array.
+        # Without `meta`, Dask would first call the function here, on a tiny array.
         compiled = x.map_blocks(dh.jit(compress), meta=np.empty((0, 0)))
         eager = x.map_blocks(compress, meta=np.empty((0, 0)))
         print(f"The largest difference from NumPy is {abs(compiled - eager).max().compute():.1e}")

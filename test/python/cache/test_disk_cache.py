@@ -143,8 +143,9 @@ def test_another_processor_or_build_misses(monkeypatch):
 
 def test_the_build_is_known_by_the_ids_of_its_libraries():
     maps = Path("/proc/self/maps").read_text().split()
-    compiler = next(word for word in maps if "libDownhaulCompiler" in word)
-    for library in (_native.__file__, compiler):
+    libraries = {word for word in maps if Path(word).name.startswith("libDownhaul")}
+    assert len(libraries) == 2
+    for library in (_native.__file__, *libraries):
         notes = subprocess.check_output(["readelf", "--notes", library], text=True)
         assert bytes.fromhex(notes.split("Build ID:")[1].split()[0]) in _native.build_id()
 
