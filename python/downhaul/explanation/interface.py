@@ -137,14 +137,15 @@ def explain_call(
     from downhaul.explanation.callers import trace_with_callers
     from downhaul.explanation.report import investigate
 
-    if isinstance(f, MethodType) and isinstance(f.__func__, Jitted):
-        f, args = f.__func__, (f.__self__, *args)
+    if isinstance(f, MethodType):
+        owner, function = f.__self__, f.__func__
+        if isinstance(function, Jitted):
+            f, args = function, (owner, *args)
+    jitted = f if isinstance(f, Jitted) else Jitted(f, frozenset(), None)
     given = args, kwargs
-    arguments = with_placeholders(given)
-    if isinstance(f, Jitted):
-        call = Call(f.__wrapped__, *arguments, SizePolicy(f._dynamic), f._static, f._target)
-    else:
-        call = Call(f, *arguments, SizePolicy(None), target="cpu")
+    arguments = args, kwargs = with_placeholders(given)
+    policy = SizePolicy(jitted._dynamic)
+    call = Call(jitted.__wrapped__, args, kwargs, policy, jitted._static, jitted._target)
     traced = trace_with_callers(call)
     device = traced.program.device
     try:

@@ -1,5 +1,6 @@
 """Finds out all that an explanation says."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from downhaul.explanation.rehearsal import Rehearsal
 from downhaul.runtime import cuda
 from downhaul.runtime.target import Target
 from downhaul.tracing.capture.tracer import TracedCall
+
+_AGREEMENT = 0.15
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ def investigate(
 
     rehearsal = Rehearsal(traced.program, *arguments)
     times = measuring.time_sites(module, name, rehearsal)
+    if not math.isclose(sum(times.sites), times.call, rel_tol=_AGREEMENT):
+        notes.append("The two times differ: the machine is busy, or kernels are too short to time.")
     if None in work:
         work = [*measuring.count_work(module, name, rehearsal)]
     rows = kernels.gather(record, members, work, times.sites)

@@ -9,6 +9,7 @@ import pytest
 from explained import data_of, explain, kernels_of, module_from, place_of
 
 import downhaul as dh
+from downhaul.explanation import measuring
 
 
 def layer(x, w):
@@ -159,6 +160,12 @@ def test_what_is_not_run_has_counts_but_no_times(function, argument, note, last_
     assert sum(kernel.flops for kernel in explanation.kernels) == 2 * 64**3 + 64**2
     stage = data_of(explanation)["stages"][-1]
     assert stage["name"] == last_stage and any(stage["origins"])
+
+
+@pytest.mark.parametrize(("kernel", "is_doubted"), [(0.95, False), (0.5, True), (1.5, True)])
+def test_times_that_do_not_add_up_are_doubted(kernel, is_doubted, tmp_path, monkeypatch):
+    monkeypatch.setattr(measuring, "time_sites", lambda *_: measuring.Times(1.0, [0.0, kernel]))
+    assert ("times differ" in str(explain(tmp_path, np.exp, np.ones(100)))) == is_doubted
 
 
 def test_the_assembly_is_that_of_an_ordinary_compilation(tmp_path):
