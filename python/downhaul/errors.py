@@ -7,7 +7,7 @@ import os
 import re
 import traceback
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
@@ -76,7 +76,7 @@ _USER_ERRORS = (
 )
 
 
-@cache
+@lru_cache(4096)
 def is_user_file(filename: str) -> bool:
     """Whether a source file belongs to none of Downhaul, array libraries and Python's own."""
     is_standard = filename.startswith(_STANDARD_LIBRARY) and "site-packages" not in filename

@@ -31,7 +31,7 @@ from downhaul.tracing.trace import current_trace
 USUAL_TRIPS = 100
 
 _LONG = 100
-SAMPLED_OPS = 20_000
+_SAMPLED_OPS = 20_000
 
 
 class Rows:
@@ -219,7 +219,7 @@ def _within_limit(items: Iterator[Any], count: int) -> Iterator[Any]:
     start = builder.op_count
     for done, item in enumerate(items):
         made = builder.op_count - start
-        if made > SAMPLED_OPS and made * count > MAX_OPS * done:
+        if made > _SAMPLED_OPS and made * count > MAX_OPS * done:
             raise too_many_ops()
         yield item
 

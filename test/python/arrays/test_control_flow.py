@@ -357,7 +357,7 @@ def test_refusal(function, message):
 
 
 def test_a_loop_that_is_headed_past_the_limit_is_refused_early(monkeypatch):
-    monkeypatch.setattr("downhaul.flow.rows.SAMPLED_OPS", 500)
+    monkeypatch.setattr("downhaul.flow.rows._SAMPLED_OPS", 500)
 
     def unrolled(x):
         seen = []

@@ -7,11 +7,71 @@ import pytest
 from processes import run_script
 
 import downhaul as dh
+from downhaul.flow import frames, runaway
 from downhaul.runtime import retracing
+from downhaul.tracing import builder
+from downhaul.tracing.capture import program
 
 X = np.ones(4)
 HERE = r"test_limits.py:\d+"
 FAR = 2**31 + 5
+
+
+def counted(x, end, first=0):
+    history, step = [], first
+    while step != end:
+        history.append(x + 1)
+        step += 1
+    return history[-1]
+
+
+def endless(x, end):
+    history = []
+    while True:
+        history.append(x + 1)
+
+
+def with_a_way_out(x, end):
+    history, step = [], 0
+    while step >= 0:
+        history.append(x + 1)
+        step += 1
+        if len(history) == end:
+            return history[-1]
+
+
+def doubling(x, end):
+    history, step = [], 1.0
+    while step < 2**60:
+        history.append(x + 1)
+        step *= 1.5
+    return history[-1]
+
+
+@pytest.fixture
+def early_sample(monkeypatch):
+    """It is a failure to go on for long after that sample."""
+    monkeypatch.setattr(runaway, "_SAMPLED_SHARE", 0.0002)
+    monkeypatch.setattr(frames, "MAX_PYTHON_TRIPS", 50)
+    for module, limit in ((builder, "ops"), (program, "steps")):
+        monkeypatch.setattr(module, f"MAX_{limit.upper()}", 5000)
+        monkeypatch.setattr(module, f"too_many_{limit}", AssertionError)
+
+
+@pytest.mark.parametrize(("function", "end"), [(counted, -1), (counted, 10**7), (endless, 0)])
+def test_a_runaway_while_is_refused_early(function, end, early_sample):
+    with pytest.raises(dh.UnsupportedError, match=rf"(?s)200,000 operations.*{HERE}"):
+        dh.jit(function, static_argnums=1)(X, end)
+
+
+def test_so_is_one_that_makes_guards(early_sample):
+    with pytest.raises(dh.UnsupportedError, match=rf"(?s)500,000 steps.*{HERE}"):
+        dh.jit(lambda x, end: counted(x, end, first=end + 1))(X, 5)
+
+
+@pytest.mark.parametrize("function", [counted, with_a_way_out, doubling])
+def test_a_while_that_ends_is_not(function, early_sample):
+    np.testing.assert_array_equal(dh.jit(function, static_argnums=1)(X, 100), X + 1)
 
 
 def test_a_function_that_keeps_retracing_warns_once(monkeypatch):
@@ -56,7 +116,7 @@ def test_a_call_outlives_the_dropping_of_its_trace():
     ("function", "error"),
     [
         (lambda x: np.outer(x, x), ValueError),
-        (lambda x: np.tile(x, 2**40), ValueError),
+        (lambda x: np.tile(x, 2**14), ValueError),
         (lambda x: np.zeros(len(x) ** 2), ValueError),
         (lambda x: np.sin(x), MemoryError),
         (lambda x: np.cumsum(x)[::2].sum(), MemoryError),
@@ -65,6 +125,7 @@ def test_a_call_outlives_the_dropping_of_its_trace():
 )
 def test_sizes_past_any_memory(function, error, dynamic):
     compiled = dh.jit(function, dynamic=dynamic)
+    compiled(np.broadcast_to(1.0, 5))
     with pytest.raises(error, match=HERE):
         compiled(np.broadcast_to(1.0, 2**50))
 
@@ -120,12 +181,12 @@ def test_deep_calls_on_a_small_stack():
 
 
 def test_a_function_cannot_catch_what_only_its_trace_runs_into():
-    def endless(x):
-        return endless(x)
+    def deeper(x):
+        return deeper(x)
 
     def careful(x):
         try:
-            return endless(x)
+            return deeper(x)
         except RecursionError:
             return x
 

@@ -82,6 +82,10 @@ class Phase:
         # Is told of each step, with its condition in place of a source if it is a guard.
         self.listener: Callable[[Source | str, StepKind, Sequence[Source], Any], None] | None = None
 
+    @property
+    def step_count(self) -> int:
+        return len(self._steps)
+
     def load(
         self, source: Source, kind: StepKind, operands: Sequence[Source], constant: Any
     ) -> Source:
@@ -116,10 +120,7 @@ class Phase:
         self, target: Source | str, kind: StepKind, operands: Sequence[Source], constant: Any
     ) -> None:
         if len(self._steps) >= MAX_STEPS:
-            raise UnsupportedError(
-                f"the function reads or computes too many Python values: a call would take more "
-                f"than {MAX_STEPS:,} steps to check them"
-            )
+            raise too_many_steps()
         self._steps.append((target, kind, operands, constant))
         if self.listener:
             self.listener(target, kind, operands, constant)
@@ -197,6 +198,13 @@ class Slots(dict[Source, int]):
         for source in sources:
             self[source] = self._count
             self._count += 1
+
+
+def too_many_steps() -> UnsupportedError:
+    return UnsupportedError(
+        f"the function reads or computes too many Python values: a call would take more "
+        f"than {MAX_STEPS:,} steps to check them"
+    )
 
 
 def too_deep() -> UnsupportedError:
