@@ -17,7 +17,7 @@ from downhaul import _native
 from downhaul.checking import differences
 from downhaul.checking.differences import Difference
 from downhaul.checking.outcomes import Outcome
-from downhaul.checking.runs import Runs
+from downhaul.checking.runs import Condition, Runs
 from downhaul.errors import is_user_file
 
 # Two coins are unlikely each to keep to its own side for so many throws.
@@ -80,13 +80,15 @@ class Trial:
     def _not_rounding(self, found: list[Difference]) -> list[Difference]:
         # A loop that waits for an error to vanish may never end now.
         seconds = 1 + 20 * self._runs.seconds
+        # Memory that was never written must not move too.
+        filled = partial(self._runs.library.run_filled, _FILLINGS[0])
+        nearest = self._runs.original(filled)
         for is_upward in (True, False):
-            rounded = partial(_native.run_rounded, is_upward)
             try:
-                outcome = self._runs.original(partial(_within, seconds, rounded))
+                outcome = self._runs.original(partial(_rounded, is_upward, seconds, filled))
             except _TooLong:
                 continue
-            moved = self._moved(self._expected, outcome, 0.0)
+            moved = self._moved(nearest, outcome, 0.0)
             found = [each for each in found if not _is_as_far(each, moved.get(each.path))]
         return found
 
@@ -121,9 +123,7 @@ class _TooLong(BaseException):
     """No `except Exception` of the user's catches it."""
 
 
-def _within(
-    seconds: float, run: Callable[[Callable[[], Any]], Any], function: Callable[[], Any]
-) -> Any:
+def _rounded(is_upward: bool, seconds: float, run: Condition, function: Callable[[], Any]) -> Any:
     deadline, usual = time.monotonic() + seconds, sys.gettrace()
 
     def watch(frame: FrameType, event: str, argument: Any) -> Any:
@@ -135,6 +135,6 @@ def _within(
 
     sys.settrace(watch)
     try:
-        return run(function)
+        return _native.run_rounded(is_upward, partial(run, function))
     finally:
         sys.settrace(usual)

@@ -33,7 +33,7 @@ def dispatching(target: Any, traced: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         operands = [*args, *kwargs.values()]
         # As in the list of np.concatenate, or the tuple of `out`.
-        nests = [kwargs.get("out")] if is_ufunc else operands[:2]
+        nests: list[Any] = [kwargs.get("out")] if is_ufunc else operands[:2]
         operands += [item for each in nests if type(each) in (list, tuple) for item in each]
         method = None if is_ufunc else _METHODS.get(target)
         if is_overridden(UFUNC if is_ufunc else FUNCTION, operands) or _takes(method, args):

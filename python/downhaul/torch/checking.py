@@ -37,6 +37,7 @@ class TorchLibrary(Library):
         memory = tensors.as_host_array(plain) if is_plain else None
         plain = plain.dequantize() if plain.is_quantized else plain.to_dense()
         values = tensors.as_host_array(plain.resolve_conj().resolve_neg().cpu())
+        assert values is not None
         kind = f"a tensor of {describe(values.dtype, values.shape)}"
         if value.requires_grad and self._compares_history:
             kind += " that requires grad"
@@ -84,7 +85,7 @@ class TorchLibrary(Library):
             yield f"the gradient of {name}", elements.values
 
     def own_stream(self) -> bytes:
-        return bytes(tensors.as_host_array(torch.get_rng_state()).data)
+        return bytes(torch.get_rng_state().tolist())
 
     def reseed(self, seed: int) -> None:
         # Far from the seeds that people choose, one of which the call itself may start from.

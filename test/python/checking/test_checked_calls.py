@@ -15,6 +15,7 @@ from check_reports import line_of, report
 
 import _downhaul_command
 import downhaul as dh
+from downhaul import _native
 from downhaul.numpy import registry
 from downhaul.tracing.capture import containers
 
@@ -210,9 +211,7 @@ def test_unwritten_memory_is_noted_and_the_rest_is_checked(miscompile, capsys):
         out[:4] = np.sin(x)
         return out
 
-    # Leaves something in the memory that NumPy will hand out next.
-    np.full(4000, 7.0)
-    dh.jit(half)(X)
+    _native.run_filled(0x40, lambda: dh.jit(half)(X))
     assert "result cannot be compared: part of it is memory" in capsys.readouterr().err
     miscompile("dh.sin", "dh.cos")
     assert "(4 of 4,000 elements)" in report(dh.jit(half), X)

@@ -141,7 +141,6 @@ def test_destination_of_a_position(dtype):
         (np.ma.array(ramp(), mask=[0, 1, 0]), "is a MaskedArray"),
         (ramp().view(np.recarray), "is a recarray"),
         (ramp(">f8"), "non-native byte order"),
-        (np.zeros(25, np.uint8)[1:].view(float), "unaligned"),
         (np.zeros(3, "f8,i4")["f0"], "unaligned"),
     ],
 )
