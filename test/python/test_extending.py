@@ -196,6 +196,7 @@ BROKEN_PASSES = {
     ),
     "removes the function @main": lambda module: main_of(module).erase(),
     "cannot erase a dh.sin whose result a func.return uses": lambda m: first_of(m).erase(),
+    "cannot detach a dh.sin": lambda module: first_of(module).detach_from_parent(),
     "cannot erase the module": lambda module: module.erase(),
     "must change the module in place": lambda module: module,
 }

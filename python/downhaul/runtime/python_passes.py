@@ -11,7 +11,7 @@ from downhaul.runtime.passes import copy_of
 from downhaul.runtime.signature import main_function
 from downhaul.tracing.builder import context
 
-type Pass = Callable[[ir.Operation], None]
+type Pass = Callable[[ir.Operation], object]
 type Rule = Callable[[ir.Operation], ir.Value | Sequence[ir.Value] | None]
 
 # The caller of compiled code relies on these attributes of the function.
@@ -28,7 +28,7 @@ def run(transform: Pass, original: ir.Operation) -> ir.Operation:
         module = copy_of(original).operation
         signature, names = _signature(module), {op.name for op in _operations(module)}
         try:
-            with context(), main_function(module).location, _erasing_only_unused():
+            with context(), main_function(module).location, _removing_only_unused():
                 returned = transform(module)
             if fault := _fault(returned, module, signature, names):
                 raise Error(f"the pass {compiler.name_of(transform)} {fault}")
@@ -122,22 +122,31 @@ def _end_handles_within(op: ir.Operation) -> None:
     context()._clear_live_operations_inside(op)
 
 
-@contextmanager
-def _erasing_only_unused() -> Iterator[None]:
-    """MLIR would free an op that is in use, and the verifier would then crash on its users."""
-    erase = ir.Operation.__base__.erase
+def _check_removal(verb: str, op: ir.Operation) -> None:
+    if (name := op.operation.name) == "builtin.module":
+        raise locate(Error(f"cannot {verb} the module"))
+    for use in (use for result in op.results for use in result.uses):
+        user = use.owner.operation.name
+        raise locate(Error(f"cannot {verb} a {name} whose result a {user} uses"))
 
-    def checked(op: ir.Operation) -> None:
-        for use in (use for result in op.results for use in result.uses):
-            user = use.owner.operation.name
-            raise locate(Error(f"cannot erase a {op.operation.name} whose result a {user} uses"))
-        if op.operation.name == "builtin.module":
-            raise locate(Error("cannot erase the module"))
+
+@contextmanager
+def _removing_only_unused() -> Iterator[None]:
+    """MLIR would free an op that is in use, and the verifier would then crash on its users."""
+    base = ir.Operation.__base__
+    erase, detach = base.erase, base.detach_from_parent
+
+    def checked_erase(op: ir.Operation) -> None:
+        _check_removal("erase", op)
         _end_handles_within(op)
         erase(op)
 
-    ir.Operation.__base__.erase = checked
+    def checked_detach(op: ir.Operation) -> ir.OpView:
+        _check_removal("detach", op)
+        return detach(op)
+
+    base.erase, base.detach_from_parent = checked_erase, checked_detach
     try:
         yield
     finally:
-        ir.Operation.__base__.erase = erase
+        base.erase, base.detach_from_parent = erase, detach
