@@ -38,6 +38,8 @@ include(Tidy)
 include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+# A process has one of each unique symbol, so another MLIR in it would share our cached type IDs.
+add_link_options(LINKER:--no-gnu-unique)
 
 add_subdirectory(include/downhaul)
 add_subdirectory(lib)

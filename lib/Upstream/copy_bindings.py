@@ -23,6 +23,9 @@ _INIT = f'''"""MLIR's Python bindings, which Downhaul's build copies here."""
 
 import sys
 
+# It loads all our libraries together, so that they agree on each symbol that they share.
+import downhaul._native
+
 from . import ir, passmanager
 from ._mlir_libs import _mlir
 
@@ -44,8 +47,7 @@ def main(source: Path, destination: Path, patchelf: str) -> None:
     extension.write_bytes(before + f"{_IR_ALIAS}\0".encode() + after)
     for change in (
         ("--replace-needed", "libMLIRPythonCAPI.so.19.1", "libDownhaulMLIR.so"),
-        # Or it would load the system's libstdc++, which may be too old for later imports.
-        ("--set-rpath", f"$ORIGIN/../../lib:{sys.base_prefix}/lib"),
+        ("--set-rpath", "$ORIGIN/../../lib"),
     ):
         subprocess.run([patchelf, *change, extension], check=True)
 

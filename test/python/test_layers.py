@@ -83,3 +83,14 @@ def test_importing_downhaul_loads_the_libraries_of_its_environment():
     maps = subprocess.check_output([sys.executable, "-c", script], text=True)
     found = set(re.findall(r"(/\S+)/lib(?:stdc\+\+|gcc_s|g?omp)\.so", maps))
     assert found == {os.path.realpath(f"{sys.base_prefix}/lib")}
+
+
+@pytest.mark.parametrize("modules", ["downhaul, mlir.ir", "mlir.ir, downhaul"])
+def test_another_mlir_may_be_in_the_process(modules):
+    script = f"""if True:
+        import {modules}, numpy
+        for _ in range(2):
+            assert downhaul.jit(lambda x: x + 1)(numpy.ones(1)) == 2
+            mlir.ir.Module.parse("func.func @f() {{ return }}", mlir.ir.Context())
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
