@@ -12,7 +12,7 @@ from downhaul._mlir import ir, passmanager
 from downhaul.cli.reporting import Failure
 from downhaul.cli.values import NDArray, dtype_named
 from downhaul.errors import describe_line, unescaped
-from downhaul.export import bytecode, constants
+from downhaul.export import bytecode, constants, modules
 from downhaul.export.description import (
     Computed,
     Description,
@@ -111,7 +111,7 @@ def as_program(module: ir.Module, path: str) -> Program:
         returned=nest,
         results=tuple(results),
         calls=(),
-        draws=_draws(main),
+        draws=modules.has_hidden_draws(main),
         is_torch=False,
         is_differentiable=False,
     )
@@ -206,10 +206,3 @@ def _reorder_results(main: ir.Operation, signature: ir.FunctionType, order: list
     main.attributes["function_type"] = ir.TypeAttr.get(kind, context())
     if "res_attrs" in main.attributes:
         del main.attributes["res_attrs"]
-
-
-def _draws(main: ir.Operation) -> bool:
-    """Whether it uses the hidden generator, which functionalization makes an argument."""
-    given = _attributes(main, "arg_attrs", 0)
-    is_explicit = any("dh.random_state" in each for each in given)
-    return not is_explicit and "dh.random_bits" in bytecode.op_names(main)

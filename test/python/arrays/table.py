@@ -48,7 +48,9 @@ def _method_rows(ufunc):
     name, operand = f"np.{ufunc.__name__}", ", ids % 2" if ufunc.nin == 2 else ""
     yield f"t = ({value})[:, 0]; {name}.at(t, ids{operand}); t"
     if closed and ufunc.nin == 2:
-        yield f"{name}.reduce({value}, 1), {name}.accumulate(({value}).T)"
+        # With AVX-512, NumPy's own `reduce` of these skips all but the first and last element.
+        reduced = f"({value})[:, :2]" if ufunc in (np.power, np.arctan2) else value
+        yield f"{name}.reduce({reduced}, 1), {name}.accumulate(({value}).T)"
 
 
 GROUPS["methods of each ufunc"] = [

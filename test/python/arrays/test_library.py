@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +159,13 @@ def test_data_on_the_edges_of_bins_is_counted_as_eager_counts_it():
     for low, high in np.sort(np.random.default_rng(0).normal(size=(20, 2))).tolist():
         arguments = np.linspace(low, high, 31), low, high
         assert_matches_eager(count, lambda given=arguments: given, compiled)
+
+
+@pytest.mark.parametrize("ufunc", [np.power, np.arctan2])
+def test_a_reduction_uses_every_element(ufunc):
+    """NumPy's own is no reference for these: see the table."""
+    x = np.linspace(1, 1.5, 36).reshape(4, 9)
+    np.testing.assert_allclose(dh.jit(lambda x: ufunc.reduce(x, 1))(x), reduce(ufunc, x.T))
 
 
 def test_the_array_api_finds_numpy():
