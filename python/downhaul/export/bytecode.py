@@ -1,7 +1,6 @@
 """A program's graph as MLIR bytecode."""
 
 import os
-import re
 import resource
 import subprocess
 from contextlib import suppress
@@ -67,11 +66,12 @@ def _as_text(data: bytes) -> bytes:
         _limit(reader.pid, resource.RLIMIT_DATA, (1 << 30) + 1000 * len(data))
         _limit(reader.pid, resource.RLIMIT_CORE, 0)
         text, complaints = reader.communicate(data)
-    if reader.returncode == 0:
-        return text
-    if reader.returncode == 1 and (cause := re.search(rb"error: (.{1,300})", complaints)):
-        raise FormatError(f"the graph cannot be read: {cause[1].decode(errors='replace')}")
-    raise FormatError(f"the graph is damaged: its reader ended with status {reader.returncode}")
+    if reader.returncode < 0:
+        raise FormatError(f"the graph is damaged: signal {-reader.returncode} ended its reader")
+    if reader.returncode:
+        cause = complaints.decode(errors="replace").split("error: ", 1)[-1].partition("\n")[0]
+        raise FormatError(f"the graph cannot be read: {cause[:300]}")
+    return text
 
 
 def _limit(process: int, kind: int, most: int) -> None:

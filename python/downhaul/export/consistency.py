@@ -241,6 +241,7 @@ def _check_against_graph(
     for (what, dtype, shape), kind in zip(returned, signature.results, strict=True):
         _require(ir.RankedTensorType.isinstance(kind), f"{what} is {kind} in the graph")
         _check_type(what, dtype, example.shape(dtype, shape), kind)
+    _require(function.draws or not modules.has_hidden_draws(op), "the graph has unlisted draws")
     made = [*modules.calls_in(op)]
     is_listed = [*map(modules.callee_of, made)] == [call.declaration for call in function.calls]
     _require(is_listed, "the graph makes other calls than the manifest lists")

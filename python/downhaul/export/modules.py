@@ -49,6 +49,19 @@ def calls_in(operation: ir.Operation) -> Iterator[ir.Operation]:
                 yield from [inner] if inner.name == "func.call" else calls_in(inner)
 
 
+def has_hidden_draws(operation: ir.Operation) -> bool:
+    """Whether it uses the hidden generator, which functionalization makes an argument."""
+    draws = []
+
+    def note(op: ir.Operation) -> ir.WalkResult:
+        if op.name == "dh.random_bits":
+            draws.append(op)
+        return ir.WalkResult.ADVANCE
+
+    operation.walk(note)
+    return any(all(ir.IndexType.isinstance(x.type) for x in op.operands) for op in draws)
+
+
 def callee_of(call: ir.Operation) -> str:
     return str(ir.FlatSymbolRefAttr(call.attributes["callee"]).value)
 

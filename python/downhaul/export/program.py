@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import keyword
 import os
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
@@ -112,7 +113,7 @@ class Program(Fixture):
     def __signature__(self) -> inspect.Signature:
         kind, listed = inspect.Parameter, []
         for each in self._entries[0].parameters:
-            if each.name.isidentifier():
+            if each.name.isidentifier() and not keyword.iskeyword(each.name):
                 place = kind.POSITIONAL_OR_KEYWORD if each.is_positional else kind.KEYWORD_ONLY
                 listed.append(kind(each.name, place))
         return inspect.Signature(listed)

@@ -14,7 +14,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import safetensors.numpy
-from archives import GRAPH, MANIFEST, WEIGHTS, members_of, pack
+from archives import GRAPH, MANIFEST, WEIGHTS, changed_bytes, members_of, pack
 from frozen_calls import FOLDER, ramp
 
 import downhaul as dh
@@ -250,20 +250,6 @@ def test_graph(refused, members):
     refused(compiled("func.func private @main()"), "no body")
 
 
-def mutated(data, rng):
-    data, at = bytearray(data), rng.randrange(len(data))
-    match rng.randrange(4):
-        case 0:
-            data[at] ^= 1 << rng.randrange(8)
-        case 1:
-            data[at : at + 8] = rng.choice([b"\0", b"\xff"]) * len(data[at : at + 8])
-        case 2:
-            del data[at : at + rng.randrange(1, 9)]
-        case 3:
-            data.insert(at, rng.choice(b'09-",[{\xff'))
-    return bytes(data)
-
-
 @pytest.mark.parametrize("part", ["archive", "deflated archive", MANIFEST, GRAPH, WEIGHTS])
 def test_mutations(original, members, tmp_path, part):
     """A file is refused or is the same program, but for weights with a new CRC."""
@@ -271,7 +257,7 @@ def test_mutations(original, members, tmp_path, part):
     whole = original if part == "archive" else pack(path, members, zipfile.ZIP_DEFLATED)
     data = members.get(part) or whole.read_bytes()
     for _ in range(120):
-        changed = mutated(data, rng)
+        changed = changed_bytes(data, rng)
         path.unlink(missing_ok=True)
         pack(path, members | {part: changed}) if part in members else path.write_bytes(changed)
         with suppress(dh.FormatError):
