@@ -39,6 +39,8 @@ int main(int argc, char **argv) {
     llvm::errs() << error << "\n";
     return EXIT_FAILURE;
   }
+  if (StringRef text = input->getBuffer(); text.consume_front("\xEF\xBB\xBF")) // a byte-order mark
+    input = llvm::MemoryBuffer::getMemBufferCopy(text, input->getBufferIdentifier());
   if (failed(checkText(*input)) ||
       failed(MlirOptMain(output->os(), std::move(input), registry, config)))
     return EXIT_FAILURE;
