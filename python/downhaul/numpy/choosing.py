@@ -19,6 +19,7 @@ from downhaul.numpy.composing import (
 from downhaul.numpy.creation import promoted_type
 from downhaul.numpy.grids import in_range
 from downhaul.numpy.operands import check_cast, to_array, to_destination
+from downhaul.numpy.operators import as_stored
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.sizes import BOOL, INT64, is_one
 
@@ -66,7 +67,8 @@ def _cycled(values: Any, like: Any) -> Any:
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     target = to_destination("put", a)
     to_array(target).check_writeable()
-    places, values = flattened(to_array(ind, INT64)), flattened(to_array(v, target.dtype))
+    places = flattened(to_array(ind, INT64))
+    values = flattened(to_array(as_stored(v, target.dtype), target.dtype))
     check_cast("put", places.dtype, INT64, "same_kind")
     if is_zero(places.size) or is_zero(values.size):
         return
@@ -83,7 +85,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     to_array(target).check_writeable()
     if chosen.size != target.size:
         raise ShapeError(f"putmask: {chosen!r} and {target!r} differ in size")
-    new = flattened(to_array(values, target.dtype))
+    new = flattened(to_array(as_stored(values, target.dtype), target.dtype))
     if isinstance(values, np.ndarray):
         check_cast("putmask", new.dtype, target.dtype, "safe")
     if new.size != 0:

@@ -9,6 +9,7 @@ from downhaul.numpy import registry
 from downhaul.numpy.array import TracedArray
 from downhaul.numpy.creation import compare_to_diagonal, full
 from downhaul.numpy.operands import described, to_array, to_axes, to_destination, to_int, to_tensor
+from downhaul.numpy.operators import as_stored
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.registry import implements
 from downhaul.numpy.shapes import moved, ravel
@@ -70,7 +71,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
         raise ShapeError(f"fill_diagonal: {described(array)} is neither a matrix nor a cube")
     while array.ndim > 1:
         array = _diagonal(array, 0)
-    values = to_tensor(val, array.dtype)
+    values = to_tensor(as_stored(val, array.dtype), array.dtype)
     count, length = element_count(values.shape), array.shape[0]
     if count == 0:
         array.check_writeable()

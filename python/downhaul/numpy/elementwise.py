@@ -316,6 +316,9 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
         raise ValueError("where: either both or neither of x and y should be given")
     operands = [to_operand(value) for value in (condition, x, y)]
     shape, dtype = broadcast_shape("where", operands), result_type(operands[1:])
+    if is_bfloat16(dtype) and number_type(x) is float:
+        # NumPy's answer then differs from that of `result_type`, and from the other order's.
+        dtype = np.where(True, 0.0, np.zeros((), dtype)).dtype
     result = select(*map(to_tensor, operands, (BOOL, dtype, dtype)))
     return TracedArray(Array.holding(result, elementwise_order(operands, len(shape))))
 

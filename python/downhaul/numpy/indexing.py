@@ -22,7 +22,7 @@ from downhaul.numpy.operands import (
     to_operand,
     to_tensor,
 )
-from downhaul.numpy.operators import to_number
+from downhaul.numpy.operators import as_stored, to_number
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import combiner_of
 from downhaul.numpy.registry import implements
@@ -144,18 +144,17 @@ def set_item(a: Any, key: Any, value: Any) -> None:
             view.write(fitted(contents, view.shape))
         return
 
-    contents = to_tensor(value, view.dtype)
+    contents = to_tensor(as_stored(value, view.dtype), view.dtype)
     if not _update_masked(subscript, contents, lambda old, new: new):
         selection, indices = by_integers(subscript)
         _scatter(selection, indices, contents, None)
 
 
 def _assigned(value: Any, dtype: DType) -> Tensor:
-    """A scalar becomes an integer by way of Python's int, which raises where a cast would wrap."""
-    is_lossy = isinstance(value, np.generic) and not np.can_cast(value.dtype, dtype)
-    if dtype.kind in "iu" and (is_lossy or number_type(value) is float):
+    """NumPy's scalars go by way of `int` too, but only to a signed dtype."""
+    if dtype.kind == "i" and isinstance(value, np.generic) and not np.can_cast(value.dtype, dtype):
         value = to_number(value, int)
-    return to_tensor(value, dtype)
+    return to_tensor(as_stored(value, dtype), dtype)
 
 
 def _update_masked(
@@ -288,4 +287,4 @@ def fill(a: Any, value: Any) -> None:
     array = to_array(a)
     if not number_type(value) and to_array(value).shape:
         raise ShapeError("fill: the value must be a scalar")
-    array.write(to_tensor(value, array.dtype))
+    array.write(_assigned(value, array.dtype))

@@ -13,7 +13,7 @@ from downhaul.numpy.index_forms import note_arithmetic
 from downhaul.numpy.operands import number_type, to_array, to_dtype, to_int, to_tensor
 from downhaul.numpy.registry import implements
 from downhaul.tracing import primitives, python_numbers
-from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
+from downhaul.tracing.sizes import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_complex
 from downhaul.tracing.tensor import apply, compare, convert, imag, real, select
 
 _ARITHMETIC = {
@@ -61,6 +61,11 @@ def to_number(value: Any, python_type: type | None = None) -> Any:
 
     kind = python_type or PYTHON_TYPES[value.dtype.kind]
     return folding.call(kind, traced, (value,), {})
+
+
+def as_stored(value: Any, dtype: DType) -> Any:
+    """A Python float becomes an integer by way of `int`, which raises where a cast would wrap."""
+    return to_number(value, int) if dtype.kind in "iu" and number_type(value) is float else value
 
 
 @implements(method="item")

@@ -110,6 +110,10 @@ class Op:
 
     def cast(self, value: Scalar) -> Tensor:
         """An operand in the dtype in which the first result is computed."""
+        is_integers = isinstance(value, Tensor) and value.ndim and value.dtype.kind in "iu"
+        if is_integers and torch.Tag.pointwise in self.overload.tags:
+            # Promotion rounds them, even to a 16-bit float.
+            value = as_tensor(value, self.dtype)
         return as_tensor(value, widened(self.dtype))
 
     def write(self, name: str, contents: Tensor) -> None:

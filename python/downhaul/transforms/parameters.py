@@ -73,7 +73,8 @@ class Parameter:
             if written.storage is self.inner.storage:
                 written.same_view_of(self.outer).write(written.read())
             elif _may_overlap(written, self.outer):
-                self.inner.write(self._with_elements_of(written))
+                # A read-only view shows what is written to its base.
+                self.inner.with_access(True).write(self._with_elements_of(written))
         finally:
             self._is_copying = False
 

@@ -172,3 +172,15 @@ def test_functionalize_leaves_no_write_to_a_temporary():
         dh.random.seed(1)
         results.append(function(normal(3)))
     assert_close(*results)
+
+
+def test_a_read_only_argument_shows_a_write_to_its_base():
+    def f(x):
+        def loss(diagonal):
+            x[0] = 5
+            return (diagonal * diagonal).sum()
+
+        return dh.value_and_grad(loss)(np.diagonal(x))
+
+    value, gradient = dh.jit(f)(np.full((2, 2), 3.0))
+    assert (value, gradient.tolist()) == (34, [0, 6])
