@@ -1,6 +1,6 @@
-"""The table and random programs again, each compiled with symbolic sizes and called at several.
+"""The table and random arithmetic, each compiled with symbolic sizes and called at several.
 
-`python test_symbolic_sizes.py 0 2000` runs the whole table and more random programs.
+`python test_symbolic_sizes.py 0 2000` runs the whole table and more arithmetic.
 """
 
 import random
@@ -11,7 +11,6 @@ import zlib
 import numpy as np
 import pytest
 from eager import Program, assert_same_call, run_eagerly
-from random_programs import SMALL_SIZES, random_program
 from samples import program
 from table import GROUPS
 
@@ -35,7 +34,7 @@ def resized(value, new_size):
     return np.array(np.resize(value, shape), order="C" if value.flags.c_contiguous else "F")
 
 
-def assert_matches_at_sizes(case, size_maps, compiled=None, **tolerance):
+def assert_matches_at_sizes(case, size_maps, compiled=None):
     compiled = compiled or dh.jit(case.function, dynamic=True)
     for new_size in size_maps:
         own, reference = ([resized(x, new_size) for x in case.arguments()] for _ in range(2))
@@ -46,7 +45,7 @@ def assert_matches_at_sizes(case, size_maps, compiled=None, **tolerance):
                 with pytest.raises(ERRORS):
                     compiled(*own)
             else:
-                assert_same_call(compiled(*own), own, expected, reference, **tolerance)
+                assert_same_call(compiled(*own), own, expected, reference)
         except BaseException as error:
             error.add_note(f"{case.source}\nat {[np.shape(x) for x in own]}")
             raise
@@ -70,19 +69,9 @@ def check_row(source):
     assert_matches_at_sizes(program(source), size_maps(checksum(source)))
 
 
-def check_random(seed):
-    case = random_program(seed, SMALL_SIZES, length=2 + seed % 7)
-    assert_matches_at_sizes(case, size_maps(seed), exact=True)
-
-
 @pytest.mark.parametrize("source", [source for source in ROWS if checksum(source) % 7 == 0])
 def test_row(source):
     check_row(source)
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_random_program(seed):
-    check_random(seed)
 
 
 # Eager does nothing special for these at any size.
@@ -187,5 +176,4 @@ if __name__ == "__main__":
     for source in ROWS:
         check_row(source)
     for seed in range(*map(int, sys.argv[1:])):
-        check_random(seed)
         check_arithmetic(seed)

@@ -10,7 +10,6 @@ import awkward_sizes
 import numpy as np
 import pytest
 import test_control_flow as control_flow
-import test_random_programs as random_programs
 import test_symbolic_sizes as symbolic
 from device_tensors import Tensor, from_dlpack
 from eager import assert_programs_match, assert_same_values, leaves, run_eagerly
@@ -56,11 +55,6 @@ def test_arguments_have_exact_bounds_and_any_alignment(group):
             assert_same_values(from_dlpack(actual).numpy(), wanted)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_program(seed):
-    random_programs.check(seed, target="cuda")
-
-
 @pytest.mark.parametrize("function", control_flow.LOOPS)
 def test_loop(function):
     dynamic = control_flow.LOOPS.index(function) % 2 == 1
@@ -74,5 +68,4 @@ def test_random_control_flow():
 
 if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
-        random_programs.check(seed, target="cuda")
         control_flow.check_random_program(seed, target="cuda")

@@ -32,6 +32,8 @@ class Differentiator(Overseer):
         return contextlib.nullcontext()
 
     def oversee(self, name, function, args, kwargs):
+        if name == "mT" and args[0].ndim < 2:
+            raise ValueError("only PyTorch transposes a scalar")
         if name in _VIEWS:
             result = function(*args, **kwargs)
             is_scalar = self._has_scalars and isinstance(result, torch.Tensor) and not result.ndim

@@ -24,7 +24,7 @@ _SYNONYMS = {
 }
 _IN_PLACE_OPERATORS = {f"i{name}": name for name in OPERATORS.values()}
 _WRITERS = ("setitem", "fill", "copyto", "put", "putmask", "put_along_axis", "fill_diagonal")
-_COMPARISONS = ("lt", "le", "gt", "ge")
+_ORDERING = ("lt", "le", "gt", "ge", "max", "min", "amax", "amin", "maximum", "minimum")
 
 
 class FaultOfOracle(BaseException):
@@ -89,6 +89,8 @@ class Referee(Overseer):
         undefined.check(op, self.zeros_have_signs)
         if not op.is_exact and op.name not in RULES:
             raise Undetermined("no bound is known")
+        if not op.is_exact and op.name in _ORDERING and op.is_complex:
+            raise Undetermined("a tie of real parts may go either way")
         is_real_valued = any(map(is_floating, results))
         if is_real_valued and self.zeros_have_signs:
             self.zeros_have_signs = not undefined.loses_signs_of_zeros(op)

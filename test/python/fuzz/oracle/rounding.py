@@ -206,6 +206,7 @@ def _accumulating(op):
     """A crude proof that nothing rounds."""
     data = [each for each in op.numbers if is_floating(each.value)]
     data += [op.operand(each) for each in op.kwargs.values() if is_floating(each)]
+    data += [op.operand(op.args[2])] if op.name.endswith(".at") else []
     largest = max((each.magnitude.max(initial=0) for each in data), default=0) + 9
     if op.name in ("polyval", "cross", "addcmul"):
         is_tame = all(x.is_finite and x.quantum >= 1 for x in op.numbers)

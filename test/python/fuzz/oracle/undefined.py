@@ -26,6 +26,7 @@ _CONTRACTING = {
     *("matmul", "dot", "vecdot", "inner", "einsum", "tensordot", "convolve", "correlate"),
     *("linear", "mm", "bmm", "mv", "conv1d", "conv2d"),
 }
+_ADDING = {"add", "subtract", "diff", "index_add"}
 _SIGN_READING = {"signbit", "copysign", "arctan2", "angle"}
 _DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod", "nextafter"}
 
@@ -35,8 +36,26 @@ def check(op, zeros_have_signs):
         _check_conversion(op)
     if op.name in _SIGN_READING and any(np.isnan(x.wide).any() for x in op.numbers):
         raise Undetermined("a NaN has no certain sign")
+    if _is_scaled_sum(op) and not all(x.is_finite for x in op.numbers):
+        raise Undetermined("PyTorch multiplies a complex term by 1, which may give NaN")
+    if _may_round_a_number(op):
+        raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):
         raise Undetermined("a zero may have either sign")
+
+
+def _is_scaled_sum(op):
+    result = op.result.value
+    return op.name in _ADDING and isinstance(result, torch.Tensor) and result.is_complex()
+
+
+def _may_round_a_number(op):
+    result = op.result.value
+    if not isinstance(result, torch.Tensor) or result.dtype not in (torch.half, torch.bfloat16):
+        return False
+    singles = [torch.from_numpy(x.wide.real) for x in op.numbers if x.wide.size == 1]
+    is_rounded = any(((x.to(result.dtype) != x) & x.isfinite()).any() for x in singles)
+    return is_rounded and len(op.numbers) > 1 and op.name not in _CONVERTING
 
 
 def _check_conversion(op):
@@ -61,7 +80,7 @@ def _reads_sign_of_zero(op):
 
 
 def loses_signs_of_zeros(op):
-    if not op.is_exact or op.name in _CONTRACTING:
+    if not op.is_exact or op.name in _CONTRACTING or _is_scaled_sum(op):
         return True
     if op.name in _ORDERING or op.name in _SUMMING:
         return any(np.signbit(part[part == 0]).any() for x in op.numbers for part in x.parts)

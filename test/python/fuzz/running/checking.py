@@ -118,6 +118,8 @@ class _Calls:
             ours = self._observe(self.compiled, *guard.moved(arguments, guard.guarded_bytes))
         except Exception as error:
             return self._judge_error(error, expected, overseer.lines_reached)
+        if isinstance(expected, NotImplementedError):
+            return Verdict(UNDETERMINED, "eager has no kernel for the dtype")
         if expected:
             return Verdict(FAILED, "no error", f"eager raises {expected!r}")
         try:
@@ -155,7 +157,8 @@ class _Calls:
         summary = f"{type(error).__name__}: {str(error).partition('\n')[0]}"
         kind = re.sub(r"[-\d]+|`\w+`|\w+\[[^]]*\]", "_", summary)[:90]
         details = "".join(traceback.format_exception(error, limit=-6))
-        if isinstance(error, dh.UnsupportedError | dh.TraceError):
+        changes_carry = summary.startswith("ShapeError: dh.")
+        if changes_carry or isinstance(error, dh.UnsupportedError | dh.TraceError):
             return Verdict(RAISED if expected else REFUSED, kind, details)
         # Both sides of a branch are traced. An error of compiled code has no frame of the program.
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == _FILE]

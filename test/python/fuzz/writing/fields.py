@@ -112,6 +112,11 @@ class Fields:
         return tuple(self.random.sample(range(len(self.shape)), len(self.shape)))
 
     @cached_property
+    def scalar(self):
+        """Makes an array of rank 0 a scalar, since a branch gives one type whichever side runs."""
+        return "" if self.shape else "[()]"
+
+    @cached_property
     def lead(self):
         """What comes before `axis` in a subscript."""
         return ":, " * self.axis

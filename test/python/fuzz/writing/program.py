@@ -11,7 +11,7 @@ from fuzz.writing.steps import take_step
 _SHARE_THAT_RAISES = 0.04
 
 
-def write(plan):
+def write(plan, may_raise=True):
     settings, given = plan.settings, recipes(plan)
     calls = tuple((seed, *sizes) for seed, sizes in enumerate(plan.sizes))
     names = dict(LIBRARIES)
@@ -30,7 +30,8 @@ def write(plan):
     # What is not returned can fuse, so most of what is read is not.
     results = {*scope.unread(), *random.choices(scope.names, k=2)}
     lines = scope.lines
-    if scope.raising and not settings.derivatives and random.random() < _SHARE_THAT_RAISES:
+    may_raise = may_raise and scope.raising and not settings.derivatives
+    if may_raise and random.random() < _SHARE_THAT_RAISES:
         lines = _with_error(scope, random)
     body = "\n".join(lines)
     if settings.library == "torch":

@@ -1,5 +1,6 @@
 """The kinds of step, each of which appends to a scope."""
 
+import ast
 import re
 
 from fuzz.arrays import as_numpy
@@ -25,7 +26,6 @@ _LOOK_ALIKES = [
     *(("a", "b", "c"), ("left", "right"), ("amax", "amin"), ("floor", "trunc"), ("p", "s")),
 ]
 _TOKEN = re.compile(r"(?<![\w.])-?\d[\d.]*(?![\w.])|[A-Za-z_]\w*|(?<= )[<>=!/+-]+(?= )")
-_BINARY = re.compile(r"^(\w+) (\S+) (\w+)$")
 
 
 def take_step(scope, kind, random):
@@ -68,12 +68,12 @@ def _simple(scope, kind, random):
 def _echo(scope, random):
     """An earlier expression again, or nearly, which tempts the merging of equal ops."""
     earlier = [found for line in scope.lines if (found := re.fullmatch(r"(t\d+) = (.*)", line))]
-    text = random.choice([each[2] for each in earlier if each[1] in scope.names])
-    chance = random.random()
-    if chance < 0.4 or scope.settings.derivatives:
+    texts = [each[2] for each in earlier if each[1] in scope.names]
+    text, chance = random.choice(texts), random.random()
+    if chance < 0.3 or scope.settings.derivatives:
         return text
-    if chance < 0.6 and _BINARY.match(text):
-        return _BINARY.sub(r"\3 \2 \1", text)
+    if chance < 0.65:
+        return _with_operands_swapped(texts, random)
     token, group = random.choice(
         [
             (each, group)
@@ -83,7 +83,20 @@ def _echo(scope, random):
         ]
     )
     other = random.choice([each for each in group if each != token[0]])
+    if ("." in other or other == "s") and not re.search(r"[-+*/%<>=] $", text[: token.start()]):
+        raise ValueError("NumPy takes a float for an axis or a count only by accident")
     return text[: token.start()] + other + text[token.end() :]
+
+
+def _with_operands_swapped(texts, random):
+    trees = [ast.parse(text) for text in texts]
+    kinds = ast.BinOp | ast.Compare
+    tree, node = random.choice([(x, y) for x in trees for y in ast.walk(x) if isinstance(y, kinds)])
+    if isinstance(node, ast.BinOp):
+        node.left, node.right = node.right, node.left
+    else:
+        node.left, node.comparators[0] = node.comparators[0], node.left
+    return ast.unparse(tree)
 
 
 _COMPOUND = {"branch": blocks.branch, "loop": blocks.loop, "transform": transforms.transform}

@@ -31,6 +31,8 @@ def transform(scope, random, fill):
         x = scope.operand(random)
         is_real = is_floating(scope.values[x]) and "complex" not in str(scope.values[x].dtype)
         name, text, _ = _function(scope, random, fill, {scope.new_name("x"): scope.values[x]})
+        # Autograd refuses `out=`.
+        is_real &= scope.settings.library == "numpy" or "out=" not in text
         call = random.choice(_KEEPING + _VALUES * is_real).format(f=name, x=x)
         _define(scope, random, text, call)
 
