@@ -228,7 +228,7 @@ def test_what_is_no_pass_or_op():
 
 
 def test_the_example(capsys):
-    runpy.run_path(Path(__file__).parents[2] / "examples/extending/python_passes.py")["main"]()
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/extending/python_passes.py"))["main"]()
     before, after, results = capsys.readouterr().out.splitlines()
     assert "1 dh.log" in before
     assert "dh.log" not in after

@@ -112,5 +112,7 @@ def test_a_pass_in_a_backend_sees_both_graphs():
 
 
 def test_the_example(capsys):
-    runpy.run_path(Path(__file__).parents[3] / "examples/extending/decompositions.py")["main"]()
+    runpy.run_path(str(Path(__file__).parents[3] / "examples/extending/decompositions.py"))[
+        "main"
+    ]()
     assert capsys.readouterr().out.startswith("entropy 1.0397, with gradient [-0.3069")
