@@ -381,7 +381,9 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         x = _rounded(x, digits)
     elif digits < 0:
         x = convert(_rounded(convert(x, FLOAT64), digits), x.dtype)
-    if digits == 0 or (digits > 0 and is_integer(array.dtype)):
+    if is_complex(x.dtype) or (digits >= 0 and is_integer(array.dtype)):
+        order = copy_order(array)
+    elif digits == 0:
         order = elementwise_order([array], array.ndim)
     else:
         order = copy_order(array, "A")

@@ -37,7 +37,7 @@ def _fits(op, magnitude, quantum):
 
 @rule("getitem T mT t reshape transpose permute swapaxes moveaxis movedim flip roll squeeze")
 @rule("unsqueeze expand_dims expand broadcast_to copy clone contiguous flatten diagonal tril triu")
-@rule("concatenate cat stack tile repeat take index_select gather take_along_axis narrow select")
+@rule("concatenate cat stack tile repeat take index_select gather take_along_axis narrow")
 @rule("amax amin")
 def _moving(op):
     return 0 if op.is_exact else op.again(lambda x: x.slack, positions=[0])
