@@ -133,8 +133,7 @@ private:
   LogicalResult buildOnThreads(scf::ForOp loop, int64_t tripWork);
   /// The allowance of the loop that is being built, or else a new one. See `Polling.h`.
   Value allowanceForLoop();
-  /// Takes ops from the allowance, and gives what is left.
-  Int spend(Int ops);
+  /// Takes ops from the allowance, and polls if that uses it up.
   void pollAfter(Int ops);
 
   void buildArithmetic(Operation *op);

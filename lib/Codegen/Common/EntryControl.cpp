@@ -117,14 +117,10 @@ Value EntryBuilder::allowanceForLoop() {
   return place;
 }
 
-Int EntryBuilder::spend(Int ops) {
+void EntryBuilder::pollAfter(Int ops) {
   Int left = emitter.integerAt(allowance, 0) - ops;
   storeWord(allowance, 0, emitter.valueOf(left));
-  return left;
-}
-
-void EntryBuilder::pollAfter(Int ops) {
-  when(emitter.compare(arith::CmpIPredicate::slt, spend(ops), 0), [&] {
+  when(emitter.compare(arith::CmpIPredicate::slt, left, 0), [&] {
     requireSuccess(callRuntime("dhPoll", emitter.getI32Type(), call));
     module.runtimeFunction("dhPoll", {}, {}).setPassthroughAttr(emitter.getStrArrayAttr({"cold"}));
     storeWord(allowance, 0, emitter.valueOf(kOpsPerPoll));
@@ -172,7 +168,7 @@ FailureOr<Values> EntryBuilder::buildStrips(scf::ForOp op, Int begin, Int end, i
 
 LogicalResult EntryBuilder::buildFor(scf::ForOp op, Int begin, Int end) {
   auto [kind, ops] = paceOf(op);
-  bool polls = kind == Pace::Strips || kind == Pace::Trips;
+  bool polls = kind != Pace::Brief;
   llvm::SaveAndRestore counted(allowance, polls ? allowanceForLoop() : allowance);
   FailureOr<Values> after =
       kind == Pace::Strips
@@ -180,8 +176,6 @@ LogicalResult EntryBuilder::buildFor(scf::ForOp op, Int begin, Int end) {
           : buildTrips(op, begin, end, numbersOf(op.getInitArgs()), polls ? ops : 0);
   if (failed(after))
     return failure();
-  if (kind == Pace::Pass && allowance)
-    spend(max(end - begin, 0) * ops);
   bind(op.getResults(), ValueRange(*after).drop_front());
   return success();
 }

@@ -1,9 +1,8 @@
 #include "Polling.h"
-#include "HostLoops.h"
 
 #include "downhaul/Codegen/KernelOps.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -13,8 +12,6 @@ namespace {
 
 /// What a kernel counts as, if it is short enough to be called without the runtime.
 constexpr int64_t kOpsInLaunch = 256;
-/// A pass with longer trips would keep a signal waiting for longer than most kernels do.
-constexpr int64_t kLongestTripOfPass = 256;
 
 struct Tally {
   int64_t ops = 0;
@@ -46,23 +43,6 @@ void addUp(Operation *parent, Tally &tally) {
   }
 }
 
-/// Whether each trip reaches further into an array, which then bounds their number.
-bool movesAlongArray(scf::ForOp loop) {
-  DenseSet<Value> moving{loop.getInductionVar()};
-  auto moves = [&](Value value) { return moving.contains(value); };
-  for (Operation &op : *loop.getBody()) {
-    if (auto load = dyn_cast<dhk::LoadOp>(op); load && llvm::any_of(load.getLayout(), moves))
-      return true;
-    if (auto store = dyn_cast<dhk::StoreOp>(op); store && llvm::any_of(store.getLayout(), moves))
-      return true;
-    bool isSteady = isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::IndexCastOp>(op) ||
-                    (isa<arith::SelectOp>(op) && op.hasAttr(kWrapAttr));
-    if (isSteady && llvm::any_of(op.getOperands(), moves))
-      moving.insert(op.getResult(0));
-  }
-  return false;
-}
-
 } // namespace
 
 Pace dh::paceOf(Operation *loop) {
@@ -72,7 +52,6 @@ Pace dh::paceOf(Operation *loop) {
   auto counted = dyn_cast<scf::ForOp>(loop);
   if (!counted || !tally.isWhole || !isConstantIntValue(counted.getStep(), 1))
     return {Pace::Trips, ops};
-  if (staticTrips(loop).value_or(INT64_MAX) <= kOpsPerPoll / ops)
-    return {Pace::Brief, ops};
-  return {ops <= kLongestTripOfPass && movesAlongArray(counted) ? Pace::Pass : Pace::Strips, ops};
+  bool isBrief = staticTrips(loop).value_or(INT64_MAX) <= kOpsPerPoll / ops;
+  return {isBrief ? Pace::Brief : Pace::Strips, ops};
 }

@@ -17,8 +17,6 @@ struct Pace {
   enum Kind : uint8_t {
     /// It is short, and the loop round it counts its ops as its own.
     Brief,
-    /// It makes one pass over an array, as a kernel does, and is counted once it has ended.
-    Pass,
     /// It polls between strips of trips, so that LLVM can still vectorise it.
     Strips,
     /// Each trip is counted, and may poll.

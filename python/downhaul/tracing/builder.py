@@ -41,7 +41,7 @@ ESCAPED = (
 # Rough figures for what the context holds. A trace's is for its names, and what passes add.
 _BYTES_IN_ATTRIBUTE = 128
 _BYTES_IN_TRACE = 1024
-_MOST_GATHERED_BYTES = 2 << 20
+_MOST_GATHERED_BYTES = 1 << 19
 _gathered_bytes = 0
 
 _CACHE_SIZE = 4096

@@ -20,6 +20,13 @@ def counting(x, trips):
     return count
 
 
+def standing_still(x, trips):
+    total, stride = 0.0, int(x[0]) - 1
+    for i in range(trips):
+        total += x[i * stride]
+    return total
+
+
 def nest(x, trips):
     total = 0.0
     for _ in range(trips):
@@ -70,7 +77,7 @@ def two_threads():
 
 
 @pytest.mark.parametrize(
-    "function", [spin, counting, nest, products, kernels, scanned, drawing, shared_rows]
+    "function", [spin, counting, standing_still, nest, products, kernels, scanned, drawing, shared_rows]
 )
 def test_a_loop_stops_and_works_afterwards(function, two_threads):
     compiled, few = dh.jit(function), np.array(5)

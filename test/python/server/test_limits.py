@@ -65,7 +65,7 @@ def test_a_runaway_while_is_refused_early(function, end, early_sample):
 
 
 def test_so_is_one_that_makes_guards(early_sample):
-    with pytest.raises(dh.UnsupportedError, match=rf"(?s)500,000 steps.*{HERE}"):
+    with pytest.raises(dh.UnsupportedError, match=rf"(?s)steps to check.*{HERE}"):
         dh.jit(lambda x, end: counted(x, end, first=end + 1))(X, 5)
 
 
