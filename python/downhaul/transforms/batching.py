@@ -189,9 +189,7 @@ class _Batch(Body):
             each = Parameter(part.path, array, _member(contents))
             siblings.append(each)
             self.parameters.append(each)
-        return (
-            leaves.of_array(each.inner) if each.inner.shape else leaves.of_tensor(each.inner.read())
-        )
+        return leaves.of_member(each.inner)
 
     def leave(self, part: _Part) -> Later[Any]:
         if part.axis is None:

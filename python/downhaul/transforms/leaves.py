@@ -80,6 +80,11 @@ def of_array(array: Array) -> Any:
     return own.of_array(array) if (own := _own()) else TracedArray(array)
 
 
+def of_member(array: Array) -> Any:
+    """As an index gives it. With no axes, that is a scalar in NumPy but a view in PyTorch."""
+    return of_array(array) if array.shape or _own() else TracedScalar(array.read())
+
+
 def of_tensor(x: Tensor) -> Any:
     """A row-major array, or a scalar."""
     return of_array(Array.holding(x)) if x.shape or _own() else TracedScalar(x)

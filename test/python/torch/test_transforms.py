@@ -129,3 +129,9 @@ def test_dropout_under_transforms():
     assert not masks[0].equal(masks[1])
     with pytest.raises(dh.TraceError, match="draws random numbers inside"):
         dh.vmap(torch.rand_like)(torch.ones(2))
+
+
+def test_a_member_with_no_axes_writes_to_its_element():
+    x = torch.arange(3.0)
+    assert dh.vmap(lambda member: member.mul_(2) + 1)(x).tolist() == [1, 3, 5]
+    assert x.tolist() == [0, 2, 4]

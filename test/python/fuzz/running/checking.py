@@ -118,7 +118,7 @@ class _Calls:
             ours = self._observe(self.compiled, *guard.moved(arguments, guard.guarded_bytes))
         except Exception as error:
             return self._judge_error(error, expected, overseer.lines_reached)
-        if isinstance(expected, NotImplementedError):
+        if isinstance(expected, NotImplementedError) or "data type for einsum" in str(expected):
             return Verdict(UNDETERMINED, "eager has no kernel for the dtype")
         if expected:
             return Verdict(FAILED, "no error", f"eager raises {expected!r}")
@@ -175,7 +175,9 @@ class _Calls:
             return False
         # Tracing may meet a later error before the run meets an index that is out of range.
         if self.settings.library == "torch" or isinstance(expected, IndexError):
-            return isinstance(error, RuntimeError | IndexError | ValueError | TypeError)
+            return isinstance(
+                error, (type(expected), RuntimeError, IndexError, ValueError, TypeError)
+            )
         return isinstance(
             error, next(x for x in type(expected).__mro__ if x.__module__ == "builtins")
         )

@@ -150,11 +150,14 @@ class Fields:
     @cached_property
     def fancy(self):
         """A subscript with arrays."""
-        keys = [self.pick(":", ":", ":", "1:", "0", "[0]", "ids % 1 - 1") for _ in self.shape]
         size = self._size(self.x, self.axis)
+        # An int beside arrays counts as one in NumPy, but not in the PyTorch that stands for it.
+        has_ints = not self.scope.settings.derivatives
+        others = ":", ":", ":", "1:", "0" if has_ints else ":1", "[0]", "ids % 1 - 1"
+        keys = [self.pick(*others) for _ in self.shape]
         keys[self.axis] = self.pick(
             *(f"ids % {size}", f"ids % {size}", f"ids % {size} - {size}", "[0, -1]"),
-            *(f"ids[:2, None] % {size}", f"ids[0] % {size}"),
+            *(f"ids[:2, None] % {size}", f"ids[{0 if has_ints else ':1'}] % {size}"),
         )
         return _joined(keys)
 
