@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from test_schedules import assert_same, three_threads, whole_numbers  # noqa: F401
+from test_schedules import assert_same, whole_numbers
 
 import downhaul as dh
+
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 @pytest.mark.parametrize(

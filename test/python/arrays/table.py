@@ -46,7 +46,9 @@ def _method_rows(ufunc):
     closed = [code for code in kinds if f"{code * ufunc.nin}->{code}" in ufunc.types]
     value = kinds[closed[0] if closed else "l" if ufunc is np.bitwise_count else "d"]
     name, operand = f"np.{ufunc.__name__}", ", ids % 2" if ufunc.nin == 2 else ""
-    yield f"t = ({value})[:, 0]; {name}.at(t, ids{operand}); t"
+    # Each repeated index would multiply the last rounding error of a large sinh by its argument.
+    start = f"({value})[:, 0]" + " / 4" * (ufunc is np.sinh)
+    yield f"t = {start}; {name}.at(t, ids{operand}); t"
     if closed and ufunc.nin == 2:
         # With AVX-512, NumPy's own `reduce` of these skips all but the first and last element.
         reduced = f"({value})[:, :2]" if ufunc in (np.power, np.arctan2) else value
