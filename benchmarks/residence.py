@@ -6,6 +6,8 @@ Words choose among the runs. Each has a process of its own, and fails if its sec
 than 2 MiB.
 """
 
+import ctypes
+import gc
 import multiprocessing
 import os
 import resource
@@ -61,6 +63,9 @@ RUNS = {
 
 
 def resident_mebibytes() -> float:
+    """Without garbage and the C library's free pages, which come and go by megabytes."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
     with open("/proc/self/statm") as sizes:
         return int(sizes.read().split()[1]) * resource.getpagesize() / 2**20
 
