@@ -127,7 +127,7 @@ def holding_itself(x: Any) -> Any:
 
 
 def retrace(count: int) -> None:
-    scale = dh.jit(lambda x, unit: x * len(unit))
+    scale: Callable[..., Any] = dh.jit(lambda x, unit: x * len(unit))
     with warnings.catch_warnings(record=True) as caught:
         for index in range(count):
             scale(X, str(index))

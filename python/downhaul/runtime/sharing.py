@@ -45,7 +45,7 @@ def shared_code(function: Any, transforms: tuple[Any, ...] = ()) -> Callable[...
     """Takes a function before its arguments, and so keeps no closure or instance alive.
 
     It is the same for all closures, partials, bound methods and copies of one piece of source, and
-    has the options of the outermost `dh.jit`. Guards, not this, tell which code is right for a call.
+    has the options of the outermost `dh.jit`. Guards, not this, choose the code for a call.
     """
     *outer, innermost = layers(function)
     options = ((x._target, x._dynamic, x._static) for x in outer if isinstance(x, Jitted))

@@ -77,7 +77,8 @@ def two_threads():
 
 
 @pytest.mark.parametrize(
-    "function", [spin, counting, standing_still, nest, products, kernels, scanned, drawing, shared_rows]
+    "function",
+    [spin, counting, standing_still, nest, products, kernels, scanned, drawing, shared_rows],
 )
 def test_a_loop_stops_and_works_afterwards(function, two_threads):
     compiled, few = dh.jit(function), np.array(5)
