@@ -15,19 +15,20 @@ template <typename Op, typename Fold>
 Int Int::binary(Int lhs, Int rhs, Fold fold) {
   Emitter *emitter = lhs.emitter ? lhs.emitter : rhs.emitter;
   if (!emitter)
-    return fold(lhs.constant, rhs.constant);
+    return static_cast<int64_t>(fold(lhs.constant, rhs.constant));
   Value left = emitter->valueOf(lhs);
   return {*emitter, emitter->create<Op>(left, emitter->valueOf(rhs))};
 }
 
+// Constants wrap, as the ops do.
 Int operator+(Int lhs, Int rhs) {
   if (lhs.is(0) || rhs.is(0))
     return lhs.is(0) ? rhs : lhs;
-  return Int::binary<arith::AddIOp>(lhs, rhs, std::plus());
+  return Int::binary<arith::AddIOp>(lhs, rhs, std::plus<uint64_t>());
 }
 
 Int operator-(Int lhs, Int rhs) {
-  return rhs.is(0) ? lhs : Int::binary<arith::SubIOp>(lhs, rhs, std::minus());
+  return rhs.is(0) ? lhs : Int::binary<arith::SubIOp>(lhs, rhs, std::minus<uint64_t>());
 }
 
 Int operator*(Int lhs, Int rhs) {
@@ -35,7 +36,7 @@ Int operator*(Int lhs, Int rhs) {
     return lhs;
   if (rhs.is(0) || lhs.is(1))
     return rhs;
-  return Int::binary<arith::MulIOp>(lhs, rhs, std::multiplies());
+  return Int::binary<arith::MulIOp>(lhs, rhs, std::multiplies<uint64_t>());
 }
 
 Int operator/(Int lhs, Int rhs) {

@@ -4,6 +4,10 @@
 
 namespace mlir::dh {
 
+// These wrap, as compiled code does. It checks the sizes that matter before it uses them.
+static int64_t add(uint64_t lhs, uint64_t rhs) { return static_cast<int64_t>(lhs + rhs); }
+static int64_t multiply(uint64_t lhs, uint64_t rhs) { return static_cast<int64_t>(lhs * rhs); }
+
 void SizeExpr::addTerm(const std::vector<SizeSymbol> &symbols, int64_t coefficient) {
   if (coefficient == 0)
     return;
@@ -12,29 +16,29 @@ void SizeExpr::addTerm(const std::vector<SizeSymbol> &symbols, int64_t coefficie
     terms.emplace(term, symbols, coefficient);
     return;
   }
-  term->second += coefficient;
+  term->second = add(term->second, coefficient);
   if (term->second == 0)
     terms.erase(term);
 }
 
 SizeExpr operator+(const SizeExpr &lhs, const SizeExpr &rhs) {
   SizeExpr sum = lhs;
-  sum.constant += rhs.constant;
+  sum.constant = add(lhs.constant, rhs.constant);
   for (const auto &[symbols, coefficient] : rhs.terms)
     sum.addTerm(symbols, coefficient);
   return sum;
 }
 
 SizeExpr operator*(const SizeExpr &lhs, const SizeExpr &rhs) {
-  SizeExpr product = lhs.constant * rhs.constant;
+  SizeExpr product = multiply(lhs.constant, rhs.constant);
   for (const auto &[symbols, coefficient] : rhs.terms)
-    product.addTerm(symbols, coefficient * lhs.constant);
+    product.addTerm(symbols, multiply(coefficient, lhs.constant));
   for (const auto &[left, leftCoefficient] : lhs.terms) {
-    product.addTerm(left, leftCoefficient * rhs.constant);
+    product.addTerm(left, multiply(leftCoefficient, rhs.constant));
     for (const auto &[right, rightCoefficient] : rhs.terms) {
       std::vector<SizeSymbol> symbols;
       std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(symbols));
-      product.addTerm(symbols, leftCoefficient * rightCoefficient);
+      product.addTerm(symbols, multiply(leftCoefficient, rightCoefficient));
     }
   }
   return product;
