@@ -51,7 +51,7 @@ def measure(order: str, count: int) -> None:
 
     maps = Path("/proc/self/maps").read_text()
     runtimes = set(re.findall(r"/\S+/lib[gi]?omp5?[-.]\S*", maps))
-    print(f"import {order}: {len(runtimes)} OpenMP runtime, {' '.join(runtimes)}")
+    print(f"import {order}\n  OpenMP runtimes: {len(runtimes)},", *runtimes)
     print(f"  threads that Downhaul adds to PyTorch's: {native_threads() - before}")
     print(f"  compiled {alone:.3f} ms, eager {others:.3f} ms, in turns {both:.3f} ms", end="")
     print(f" ({both / (alone + others):.2f} of their sum)")
