@@ -209,8 +209,9 @@ def _unary(name: str, ufunc: np.ufunc) -> Callable[[Traced], Any]:
 
 
 for _name, _ufunc in _ARITHMETIC.items():
-    setattr(Traced, f"__{_name}__", _binary(_name, _ufunc, is_reflected=False))
-    setattr(Traced, f"__r{_name}__", _binary(_name, _ufunc, is_reflected=True))
+    _owner = TracedArray if _name == "matmul" else Traced
+    setattr(_owner, f"__{_name}__", _binary(_name, _ufunc, is_reflected=False))
+    setattr(_owner, f"__r{_name}__", _binary(_name, _ufunc, is_reflected=True))
     if _name != "divmod":
         setattr(TracedArray, f"__i{_name}__", _in_place(_ufunc))
 for _name, _comparison in _COMPARISONS.items():

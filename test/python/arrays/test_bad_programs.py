@@ -72,6 +72,8 @@ MISTAKES = [
     ("u8[u8 > 1] = float(abs(z)) + 300; ()", OverflowError, "out of bounds for uint8"),
     ("u8.put([0], float(abs(z)) + 300); ()", OverflowError, "out of bounds for uint8"),
     ("i8.fill(abs(z) + 300); ()", OverflowError, "out of bounds for int8"),
+    ("u[0] @ u[1]", TypeError, "unsupported operand"),
+    ("u[0] @ u", ValueError, "a scalar has no axis"),
     ("i[0] = f64[11]; ()", ValueError, "NaN"),
     ("j ** i", ValueError, "negative integer powers"),
     ("1 / float(f64[0])", ZeroDivisionError, "division by zero"),

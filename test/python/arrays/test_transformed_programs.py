@@ -16,7 +16,7 @@ STEPS = ("view", "write", "write", "elementwise", "reduction", "rearranging", "p
 AXES = ("n", "nm", "nm", "mn", "nmk")
 LAYOUTS = ("dense", "strided", "alias")
 # With these, the two modes might round apart, or meet an infinity in different orders.
-INEXACT = re.compile(r"float16|float32|complex|1j|np\.(inf|nan|sqrt|fmod|divmod)|/|%=? \D|% 0")
+INEXACT = re.compile(r"float(16|32)|complex|1j|inf|nan|sqrt|mod\(|nextafter|spacing|/|%=? \D|% 0")
 
 
 def random_program(seed):
