@@ -26,6 +26,7 @@ class Campaign:
         self._lock = threading.Lock()
         self._seen = set()
         self._repeats = 0
+        self._examples = {}
         self._counts, self._kinds, self._tally = Counter(), Counter(), Counter()
 
     def run(self, jobs):
@@ -69,6 +70,7 @@ class Campaign:
         with self._lock:
             self._counts[plan.settings.front_end, plan.settings.target, verdict.state] += 1
             self._kinds[verdict.state, verdict.kind] += 1
+            self._examples.setdefault(verdict[:2], seed)
             self._tally.update(verdict.tally)
             is_new = self._kinds[verdict.state, verdict.kind] <= _SHRUNK_OF_A_KIND
         if verdict.state != FAILED:
@@ -100,5 +102,5 @@ class Campaign:
             lines.append(f"{what}: " + ", ".join(f"{self._tally[name]} {name}" for name in names))
         for (state, kind), count in self._kinds.most_common():
             if state in (REFUSED, UNDETERMINED, FAILED):
-                lines.append(f"{count:6} {state}: {kind}")
+                lines.append(f"{count:6} {state}, as seed {self._examples[state, kind]}: {kind}")
         return "\n".join(line.rstrip() for line in lines)

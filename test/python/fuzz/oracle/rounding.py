@@ -5,6 +5,7 @@ where nothing is known. An operation with no rule is exact, and takes only exact
 """
 
 import numpy as np
+import torch
 
 from fuzz.arrays import is_floating
 from fuzz.oracle.hooks import Undetermined
@@ -94,6 +95,9 @@ def _dividing(op):
     if op.is_complex or "rounding_mode" in op.kwargs:
         _require(op.is_exact, "no bound is known")
         return _approximating(op) if op.is_complex else 0
+    if isinstance(b.value, torch.Tensor) and not isinstance(a.value, torch.Tensor):
+        # This is a product with the reciprocal, which may be fused with a sum.
+        return _approximating(op)
     if op.is_exact:
         return 0
     room = np.maximum(b.magnitude - b.slack, 0)
@@ -113,6 +117,8 @@ def _comparing(op):
 
 @rule("floor ceil rint trunc sign")
 def _stepping(op):
+    if op.name == "sign" and op.is_complex:
+        return _approximating(op)
     _require(op.is_exact or not _spread(op).any(), "it may round either way")
     return 0
 
@@ -128,7 +134,7 @@ def _spread(op):
 def _approximating(op, inherited=None):
     _require(op.is_exact or inherited is not None, "no bound is known")
     if op.is_complex:
-        _require(op.name in ("abs", "divide", "exp", "sqrt", "angle"), "no bound is known")
+        _require(op.name in ("abs", "divide", "exp", "sqrt", "angle", "sign"), "no bound is known")
         sizes = np.concatenate([x.magnitude[x.magnitude != 0] for x in op.numbers])
         is_finite = op.result.is_finite and all(x.is_finite for x in op.numbers)
         _require(is_finite and ((sizes > 1e-9) & (sizes < 1e9)).all(), "extreme complex numbers")

@@ -157,8 +157,9 @@ class _Calls:
         summary = f"{type(error).__name__}: {str(error).partition('\n')[0]}"
         kind = re.sub(r"[-\d]+|`\w+`|\w+\[[^]]*\]", "_", summary)[:90]
         details = "".join(traceback.format_exception(error, limit=-6))
-        changes_carry = summary.startswith("ShapeError: dh.")
-        if changes_carry or isinstance(error, dh.UnsupportedError | dh.TraceError):
+        # A carry keeps its shape, and all members of a batch have one.
+        is_limit = summary.startswith(("ShapeError: dh.", "ShapeError: vmap: the size of axis"))
+        if is_limit or isinstance(error, dh.UnsupportedError | dh.TraceError):
             return Verdict(RAISED if expected else REFUSED, kind, details)
         # Both sides of a branch are traced. An error of compiled code has no frame of the program.
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == _FILE]
