@@ -10,9 +10,10 @@ import numpy as np
 from downhaul.cli import programs
 from downhaul.cli.outputs import check_output, writing
 from downhaul.cli.progress import step
-from downhaul.cli.reporting import UsageError, blaming, counted, printable
+from downhaul.cli.reporting import UsageError, blaming
 from downhaul.cli.values import NDArray
 from downhaul.export.description import Function
+from downhaul.runtime.wording import counted, printable
 from downhaul.tracing.sizes import describe
 
 

@@ -57,7 +57,7 @@ def parse(data: bytes) -> ir.Module:
 
 def _as_text(data: bytes) -> bytes:
     """MLIR's reader trusts its counts and references, so it runs in a process that may die."""
-    command = [_READER, "--mlir-print-debuginfo", "--mlir-disable-threading"]
+    command = [str(_READER), "--mlir-print-debuginfo", "--mlir-disable-threading"]
     environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as reader:

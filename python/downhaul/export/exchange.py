@@ -9,6 +9,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.export.description import Form, Leaf
 from downhaul.export.nests import MismatchError
 from downhaul.numpy.operands import number_type
+from downhaul.tracing.capture.devices import take_on_host
 
 type NDArray = np.ndarray[Any, Any]
 
@@ -24,7 +25,7 @@ def as_array(value: Any, name: str) -> NDArray | None:
             raise UnsupportedError(f"{name} is a {type(value).__name__}; pass np.asarray of it")
         return value
     if not is_tensor(value):
-        return np.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
+        return take_on_host(value) if hasattr(type(value), "__dlpack__") else None
     from downhaul.torch.calling import tensors
     from downhaul.torch.values import dtypes
 

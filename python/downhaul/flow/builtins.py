@@ -143,7 +143,8 @@ def _plain_sum(start: Any, *numbers: Any) -> Any:
 def _compensated_sum(*numbers: Any) -> Any:
     """From the first float on, it keeps what each addition of a float has lost."""
     count = [*map(number_type, numbers)].index(float) + 1
-    result, lost = _plain_sum(*numbers[:count]), 0.0
+    result = _plain_sum(*numbers[:count])
+    lost: Any = 0.0
     for number in numbers[count:]:
         before, result = result, result + as_number(number)
         if number_type(number) is float:

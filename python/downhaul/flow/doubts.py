@@ -79,8 +79,10 @@ def differs_at_first(body: Builder, carried: Carried) -> bool:
 
 def uses(leaf: TracedScalar) -> Uses:
     """The kinds of ops that a carried value gets to, apart from those that only pass it on."""
-    found = {("type",)} if ("type asked", leaf._tensor) in current_trace().root.memo else set()
-    pending, seen = [leaf._tensor.handle], set()
+    is_type_asked = ("type asked", leaf._tensor) in current_trace().root.memo
+    found: Uses = {("type",)} if is_type_asked else set()
+    seen: set[ir.Operation] = set()
+    pending = [leaf._tensor.handle]
     while pending:
         for op in {use.owner.operation for use in pending.pop().uses} - seen:
             seen.add(op)

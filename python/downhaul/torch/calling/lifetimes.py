@@ -33,7 +33,7 @@ class SavingOps:
             elif earlier := [each for each, _ in node.next_functions if each not in bits]:
                 pending += earlier
             else:
-                own = _saves(type(node)) << self._count
+                own = _saves(node.__class__) << self._count
                 self._count += bool(own)
                 bits[node] = reduce(or_, (bits[each] for each, _ in node.next_functions), own)
         return bits[fake.grad_fn]

@@ -109,12 +109,13 @@ class TensorOutputs(Outputs):
         arguments = [self._argument(each.index)[0] for each in self._inputs]
         blocks = [block for block in range(len(self._blocks)) if self._block_sources[block]]
         rewritten = [each for each in arguments if each and self._write_sources[each]]
+        with_history: list[int | Argument] = [*blocks, *rewritten]
         return TensorCall(
             tuple(slots[each.source] if each else None for each in arguments),
             tuple(bool(each and each.requires_grad) for each in arguments),
             tuple(self._write_sources[each] if each else 0 for each in arguments),
             tuple(self._block_sources[block] for block in range(len(self._blocks))),
-            tuple(self._saving_ops[each] for each in (*blocks, *rewritten)),
+            tuple(self._saving_ops[each] for each in with_history),
         )
 
     def notes(self) -> Notes:
