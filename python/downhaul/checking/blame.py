@@ -16,7 +16,8 @@ from downhaul.checking.originals import Original
 from downhaul.checking.outcomes import RESULT, Leaf
 from downhaul.checking.runs import Runs, aside
 from downhaul.checking.state import copy_of, have_same_bytes
-from downhaul.errors import Error, is_user_file
+from downhaul.errors import Error
+from downhaul.locating import is_user_file
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.target import Target

@@ -18,7 +18,7 @@ from downhaul.checking import differences
 from downhaul.checking.differences import Difference
 from downhaul.checking.outcomes import Outcome
 from downhaul.checking.runs import Condition, Runs
-from downhaul.errors import is_user_file
+from downhaul.locating import is_user_file
 
 # Two coins are unlikely each to keep to its own side for so many throws.
 _SEEDS = 16

@@ -24,7 +24,8 @@ from downhaul.checking.originals import Original
 from downhaul.checking.outcomes import Outcome
 from downhaul.checking.runs import Runs, thread
 from downhaul.checking.state import Reached
-from downhaul.errors import Error, hide_library_frames
+from downhaul.errors import Error
+from downhaul.locating import hide_library_frames
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.target import Target

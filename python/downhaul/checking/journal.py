@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from downhaul.errors import describe_line
+from downhaul.locating import describe_line
 from downhaul.tracing.capture.wrappers import Fixture
 from downhaul.tracing.trace import current_trace, is_tracing
 

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from downhaul.checking.journal import Journal, Line
-from downhaul.errors import is_user_file
+from downhaul.locating import is_user_file
 from downhaul.runtime import compiler
 from downhaul.tracing.capture import calls
 from downhaul.tracing.capture.tracer import Call, TracedCall

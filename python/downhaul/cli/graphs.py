@@ -11,7 +11,6 @@ from downhaul import _native
 from downhaul._mlir import ir, passmanager
 from downhaul.cli.reporting import Failure
 from downhaul.cli.values import NDArray, dtype_named
-from downhaul.errors import describe_line, unescaped
 from downhaul.export import bytecode, constants, modules
 from downhaul.export.description import (
     Computed,
@@ -28,6 +27,8 @@ from downhaul.export.description import (
     Result,
 )
 from downhaul.export.program import Program
+from downhaul.locating import describe_line
+from downhaul.runtime.diagnostics import unescaped
 from downhaul.runtime.signature import main_function, shape_and_dtype
 from downhaul.runtime.wording import printable
 from downhaul.tracing.builder import context, shaped_type

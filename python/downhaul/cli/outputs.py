@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from downhaul import atomic
 from downhaul.cli.reporting import UsageError
-from downhaul.export import atomic
 
 
 def check_output(options: Namespace, inputs: Iterable[str], path: str | None = None) -> None:

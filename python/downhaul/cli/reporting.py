@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-from downhaul.errors import Error, call_at
+from downhaul.errors import Error
+from downhaul.locating import call_at
 from downhaul.runtime.process import EVENTS, is_logging
 from downhaul.runtime.wording import counted, printable  # noqa: F401
 

@@ -21,8 +21,8 @@ from downhaul.cli.outputs import check_output
 from downhaul.cli.progress import step
 from downhaul.cli.reporting import Failure, UsageError, blaming, suggestion
 from downhaul.cli.values import Values, read_values
-from downhaul.errors import is_user_file, locate
 from downhaul.export.drafts import module_of
+from downhaul.locating import is_user_file, locate
 from downhaul.tracing.sizes import is_bfloat16
 
 

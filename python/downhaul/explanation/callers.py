@@ -4,7 +4,7 @@ import sys
 from functools import partial
 from types import FrameType
 
-from downhaul.errors import is_user_file
+from downhaul.locating import is_user_file
 from downhaul.runtime import compiler
 from downhaul.tracing import builder
 from downhaul.tracing.capture.tracer import Call, TracedCall

@@ -11,8 +11,9 @@ from pathlib import Path
 from types import MethodType
 from typing import IO, TYPE_CHECKING, Any
 
-from downhaul.errors import DeviceError, UnsupportedError, hide_library_frames
-from downhaul.export import atomic
+from downhaul import atomic
+from downhaul.errors import DeviceError, UnsupportedError
+from downhaul.locating import hide_library_frames
 from downhaul.numpy.specs import with_placeholders
 from downhaul.runtime import compiler
 from downhaul.runtime.jit import Jitted

@@ -13,7 +13,8 @@ import numpy as np
 
 from downhaul import _native
 from downhaul._native import StepKind
-from downhaul.errors import TraceError, locate
+from downhaul.errors import TraceError
+from downhaul.locating import locate
 from downhaul.runtime import reports
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.tracing.capture.program import Program, Step, Transfer

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from downhaul._mlir import ir
-from downhaul.errors import TraceError, locate
+from downhaul.errors import TraceError
 from downhaul.export import aliasing, modules, nests, parameters, signatures
 from downhaul.export.description import Call, Form, Function
 from downhaul.export.formulas import Values
@@ -13,6 +13,7 @@ from downhaul.export.front_ends import Held
 from downhaul.export.nests import Parts
 from downhaul.export.recording import Example, Recorded, Recorder, Subject
 from downhaul.export.splicing import result_tensor, result_type
+from downhaul.locating import locate
 from downhaul.tracing import levels, messages
 from downhaul.tracing.builder import Value, context
 from downhaul.tracing.capture.scope import current_scope

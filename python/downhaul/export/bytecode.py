@@ -8,7 +8,8 @@ from pathlib import Path
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import FormatError, UnsupportedError, describe_line
+from downhaul.errors import FormatError, UnsupportedError
+from downhaul.locating import describe_line
 from downhaul.runtime import compiler
 from downhaul.tracing import messages
 from downhaul.tracing.builder import context

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from downhaul.errors import UnsupportedError, hide_library_frames, locate
+from downhaul.errors import UnsupportedError
 from downhaul.export import examples, exchange, modules, parameters
 from downhaul.export.description import Function
 from downhaul.export.drafts import Draft, module_of
@@ -13,6 +13,7 @@ from downhaul.export.examples import ORDINARY_SIZE, Given, Resizing
 from downhaul.export.naming import Weights
 from downhaul.export.program import PathError, Program, unknown_path
 from downhaul.export.recording import Subject
+from downhaul.locating import hide_library_frames, locate
 from downhaul.runtime import compiler
 from downhaul.runtime.jit import Jitted
 

@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from downhaul import atomic
 from downhaul.errors import FormatError, UnsupportedError
-from downhaul.export import archive, atomic, bytecode, consistency, tensors, typed_json, weights
+from downhaul.export import archive, bytecode, consistency, tensors, typed_json, weights
 from downhaul.export.archive import MANIFEST
 from downhaul.export.description import Description, Function
 from downhaul.export.modules import written_weights

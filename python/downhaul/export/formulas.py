@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from downhaul import _native
-from downhaul.errors import FormatError, ShapeError, call_at
+from downhaul.errors import FormatError, ShapeError
 from downhaul.export import constants
 from downhaul.export.description import Computed, Constraint, Extent, Formula, Function
+from downhaul.locating import call_at
 from downhaul.tracing.capture.numbers import as_number
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.number import RuntimeNumber

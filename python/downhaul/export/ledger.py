@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from downhaul._native import MISSING, StepKind
-from downhaul.errors import UnsupportedError, user_frame
+from downhaul.errors import UnsupportedError
 from downhaul.export import constants, formulas
 from downhaul.export.description import Computed, Constant, Constraint, Extent, Formula
+from downhaul.locating import user_frame
 from downhaul.tracing.capture.numbers import Integer, Number, as_number, is_number
 from downhaul.tracing.capture.program import Source
 from downhaul.tracing.capture.scope import Scope

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from downhaul._mlir import ir
-from downhaul.errors import Error, hide_library_frames, locate
+from downhaul.errors import Error
 from downhaul.export import constants, modules, nests, parameters, signatures
 from downhaul.export.calling import Caller, Code
 from downhaul.export.description import Computed, Description, Form, Function, Leaf
+from downhaul.locating import hide_library_frames, locate
 from downhaul.numpy.specs import ArraySpec, with_placeholders
 from downhaul.runtime import compiler, passes
 from downhaul.runtime.graph import Graph

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from downhaul.errors import ShapeError, UnsupportedError, locate
+from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.export import modules, nests, signatures
 from downhaul.export.description import Call, Function
 from downhaul.export.drafts import Draft, module_of
@@ -14,6 +14,7 @@ from downhaul.export.formulas import Values
 from downhaul.export.naming import Weights
 from downhaul.export.program import Program
 from downhaul.export.recording import Subject
+from downhaul.locating import locate
 from downhaul.runtime import compiler
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from downhaul.errors import UnsupportedError, call_at, locate
+from downhaul.errors import UnsupportedError
 from downhaul.export import constants
 from downhaul.export.description import Form
 from downhaul.export.front_ends import Held, Library
+from downhaul.locating import call_at, locate
 from downhaul.tracing.capture.containers import CapturedDict, Container
 from downhaul.tracing.capture.scope import Scope
 from downhaul.tracing.sizes import same_shape

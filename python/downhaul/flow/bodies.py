@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from downhaul.errors import Error, UnsupportedError, is_user_file, locate
+from downhaul.errors import Error, UnsupportedError
 from downhaul.flow.states import Slot, State
+from downhaul.locating import is_user_file, locate
 from downhaul.tracing.capture import bodies, places
 from downhaul.tracing.capture.hooks import Unreachable
 from downhaul.tracing.capture.places import Place

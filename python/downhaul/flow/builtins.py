@@ -21,7 +21,7 @@ from downhaul.tracing.capture.attributes import class_of
 from downhaul.tracing.capture.bodies import check_distinct, run_body
 from downhaul.tracing.capture.containers import Container
 from downhaul.tracing.capture.numbers import as_number
-from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.capture.scope import current_scope, foreign_leaves
 from downhaul.tracing.regions import Region
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, select
@@ -68,7 +68,7 @@ def check_identity(value: Any, others: Iterable[Any]) -> None:
 
 
 def _usable_array(value: Any) -> Array | None:
-    own = values.foreign()
+    own = foreign_leaves()
     array = own.array_of(value) if own and own.is_traced(value) else None
     array = value._array if type(value) is TracedArray else array
     return array if array and current_trace().builder.is_within(array.storage.builder) else None
@@ -123,7 +123,7 @@ def total(iterable: Any, /, start: Any = 0) -> Any:
 
 
 def _is_real(value: Any) -> bool:
-    own = values.foreign()
+    own = foreign_leaves()
     is_array = type(value) is TracedArray or (own and own.is_traced(value))
     return not is_array and number_type(values.inward(value)) in (bool, int, float)
 

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from downhaul.errors import Error, ShapeError, TraceError, call_at, user_frame
-from downhaul.flow.values import foreign
+from downhaul.errors import Error, ShapeError, TraceError
+from downhaul.locating import call_at, user_frame
 from downhaul.numpy.array import TracedNumber
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.exact_numbers import magnitude
 from downhaul.runtime.process import log
 from downhaul.tracing.aliases import RUN_DECIDES
 from downhaul.tracing.builder import ESCAPED, MAX_OPS, is_too_many_ops
-from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.capture.scope import current_scope, foreign_leaves
 from downhaul.tracing.trace import current_trace
 
 # A file and a line.
@@ -180,7 +180,7 @@ class Decisions:
         texts = current_trace().texts
         hidden = set(range(mark.fields, len(texts.fields))) - texts.shown
         is_text = any(
-            form == "number" and (foreign() or magnitude(TracedNumber(x)) is not None)
+            form == "number" and (foreign_leaves() or magnitude(TracedNumber(x)) is not None)
             for x, form in (texts.fields[each].shown for each in hidden)
         )
         return current_scope().doubts[mark.doubts :] + ["one of its numbers becomes text"] * is_text

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from downhaul._mlir import ir
-from downhaul.flow import values
 from downhaul.numpy import carries, exact_numbers, folding
 from downhaul.numpy.array import TracedArray, TracedScalar
 from downhaul.numpy.operands import number_type
 from downhaul.tracing import layout
 from downhaul.tracing.builder import Builder
-from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.capture.scope import current_scope, foreign_leaves
 from downhaul.tracing.trace import current_trace
 
 _ELEMENT = re.compile(r"(?:bf|f|u?i)\d+(?=>)")
@@ -46,7 +45,7 @@ def about(body: Builder, carried: Sequence[Carried], trips: int, is_guarded: boo
     for each in carried:
         if exact_numbers.may_overflow(each.passed, each.initial, each.given, trips):
             yield f"{each.name} may pass 64 bits"
-    if values.foreign() and _may_overflow(body, carried, trips):
+    if foreign_leaves() and _may_overflow(body, carried, trips):
         yield "an int in it may pass 64 bits"
     if is_guarded and any(op.name in ("dh.check", "dh.raise") for op in _ops(body.block)):
         yield "a `try` would not see its errors"

@@ -13,7 +13,7 @@ from types import CellType, GeneratorType
 from typing import Any
 
 from downhaul._native import MISSING
-from downhaul.errors import Error, UnsupportedError, call_at
+from downhaul.errors import Error, UnsupportedError
 from downhaul.flow import bodies, branches, rows, values
 from downhaul.flow.decisions import (
     MAX_PEELED,
@@ -27,6 +27,7 @@ from downhaul.flow.loops import KeptLoop
 from downhaul.flow.patterns import UNUSED
 from downhaul.flow.runaway import Headway
 from downhaul.flow.states import State
+from downhaul.locating import call_at
 from downhaul.tracing.capture.bodies import reachable
 from downhaul.tracing.capture.hooks import Unreachable, may_be_kept, refuse_yield
 from downhaul.tracing.capture.outline import RETURNED

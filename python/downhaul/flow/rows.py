@@ -20,7 +20,7 @@ from downhaul.tracing import primitives
 from downhaul.tracing.builder import MAX_OPS, too_many_ops
 from downhaul.tracing.capture.hooks import Candidate
 from downhaul.tracing.capture.numbers import as_number, is_number
-from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.capture.scope import current_scope, foreign_leaves
 from downhaul.tracing.python_numbers import MOST_TRIPS
 from downhaul.tracing.sizes import BOOL, INT64
 from downhaul.tracing.symbolic import depends_on_data
@@ -231,7 +231,7 @@ def rows_of(iterable: Any) -> Rows | None:
         return rows
     if kind is range:
         return Range(iterable.start, iterable.stop, iterable.step)
-    own = values.foreign()
+    own = foreign_leaves()
     if (kind is TracedArray or (own and own.is_traced(iterable))) and iterable.ndim:
         return Elements(iterable, Range(0, _integer(iterable.shape[0]), 1))
     return None

@@ -9,9 +9,8 @@ from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.operands import number_type, to_tensor
 from downhaul.tracing.builder import Builder
-from downhaul.tracing.capture.front_end import Leaves
 from downhaul.tracing.capture.numbers import as_number
-from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.capture.scope import foreign_leaves
 from downhaul.tracing.sizes import BOOL
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
@@ -20,12 +19,8 @@ from downhaul.tracing.tensor import Tensor, full
 _TRACED = (TracedArray, TracedScalar, TracedNumber)
 
 
-def foreign() -> Leaves | None:
-    return current_scope().front_end.leaves
-
-
 def inward(leaf: Any) -> Any:
-    if own := foreign():
+    if own := foreign_leaves():
         leaf = own.unwrapped(leaf)
         if type(leaf) is Array:
             return TracedArray(leaf)
@@ -35,7 +30,7 @@ def inward(leaf: Any) -> Any:
 
 def outward(leaf: Any, history: int = 0) -> Any:
     """`history` is that of the values which it may be."""
-    if not (own := foreign()):
+    if not (own := foreign_leaves()):
         return leaf
     if type(leaf) is TracedNumber:
         return own.wrapped(leaf._tensor, history)
@@ -43,14 +38,14 @@ def outward(leaf: Any, history: int = 0) -> Any:
 
 
 def history_of(leaf: Any) -> int:
-    return own.history_of(leaf) if (own := foreign()) else 0
+    return own.history_of(leaf) if (own := foreign_leaves()) else 0
 
 
 def is_traced(value: Any) -> bool:
     """Whether it is one number, which only the compiled code knows."""
     if type(value) in _TRACED:
         return folding.depth(value) is None and bool(value.size == 1)
-    return own.is_undecided(value) if (own := foreign()) else depends_on_data(value)
+    return own.is_undecided(value) if (own := foreign_leaves()) else depends_on_data(value)
 
 
 def is_made_in(leaf: Any, builder: Builder) -> bool:
@@ -59,7 +54,7 @@ def is_made_in(leaf: Any, builder: Builder) -> bool:
         return leaf._tensor.builder is builder
     if type(leaf) is TracedArray:
         return bool(leaf._array.needs(builder))
-    return own.is_made_in(leaf, builder) if (own := foreign()) else depends_on_data(leaf)
+    return own.is_made_in(leaf, builder) if (own := foreign_leaves()) else depends_on_data(leaf)
 
 
 def truth(value: Any) -> Tensor:
@@ -70,7 +65,7 @@ def truth(value: Any) -> Tensor:
 
 
 def is_array_or_number(leaf: Any) -> bool:
-    if (own := foreign()) and own.is_array_or_number(leaf):
+    if (own := foreign_leaves()) and own.is_array_or_number(leaf):
         return True
     return bool(number_type(leaf)) or issubclass(type(leaf), Traced | np.number | np.bool_)
 

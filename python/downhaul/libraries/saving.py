@@ -10,7 +10,7 @@ import numpy as np
 
 from downhaul import _native
 from downhaul._native import StepKind
-from downhaul.errors import UnsupportedError, locate
+from downhaul.errors import UnsupportedError
 from downhaul.libraries import header, linker
 from downhaul.libraries.captured import Captured
 from downhaul.libraries.cases import merged
@@ -20,6 +20,7 @@ from downhaul.libraries.parameters import Given, Parameter
 from downhaul.libraries.plan import Layout, Operation, Plan, Refusal, View
 from downhaul.libraries.results import Results
 from downhaul.libraries.views import Views
+from downhaul.locating import locate
 from downhaul.numpy import counter_draws
 from downhaul.runtime.target import Target
 from downhaul.tracing.capture.tracer import TracedCall

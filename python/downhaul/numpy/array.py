@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from downhaul.errors import TraceError, UnsupportedError, locate
+from downhaul.errors import TraceError, UnsupportedError
+from downhaul.locating import locate
 from downhaul.numpy import folding, overrides, registry
 from downhaul.tracing import layout, messages
 from downhaul.tracing.capture import libraries

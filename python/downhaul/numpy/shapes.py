@@ -90,7 +90,7 @@ def ravel(a: Any, order: Any = "C") -> TracedArray:
 @implements(method="flatten")
 def flatten(a: Any, order: Any = "C") -> TracedArray:
     x = _in_reading_order(to_array(a), order).read()
-    return TracedArray(Array.holding(primitives.reshape(x, (element_count(x.shape),))))
+    return TracedArray(Array.holding(primitives.flat(x)))
 
 
 @implements(np.squeeze, method="squeeze")

@@ -5,8 +5,8 @@ import time
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import fault_of_user
 from downhaul.runtime import disk_cache, front_ends
+from downhaul.runtime.diagnostics import fault_of_user
 from downhaul.runtime.process import STAGES, counters, is_logging, log
 from downhaul.runtime.reproducers import Reproducer
 from downhaul.runtime.target import HOST, Target

@@ -4,7 +4,8 @@ import math
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import UnsupportedError, locate
+from downhaul.errors import UnsupportedError
+from downhaul.locating import locate
 from downhaul.runtime.signature import main_function
 from downhaul.tracing.builder import context
 from downhaul.tracing.capture.program import Program

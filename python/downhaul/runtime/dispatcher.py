@@ -3,7 +3,8 @@
 from typing import Any
 
 from downhaul import _native
-from downhaul.errors import ERRORS, UnsupportedError, describe_line, locate
+from downhaul.errors import ERRORS, UnsupportedError
+from downhaul.locating import describe_line, locate
 from downhaul.tracing.capture.program import Program
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from downhaul import _native, checking
 from downhaul._mlir import ir
-from downhaul.errors import DeviceError, TraceError, UnsupportedError, locate
+from downhaul.errors import DeviceError, TraceError, UnsupportedError
 from downhaul.libraries.saving import Case, save_library
+from downhaul.locating import locate
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.pickling import Unpicklable

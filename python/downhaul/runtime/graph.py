@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import OUR_FAULT, UnsupportedError, hide_library_frames
+from downhaul.errors import OUR_FAULT, UnsupportedError
+from downhaul.locating import hide_library_frames
 from downhaul.numpy.specs import with_placeholders
 from downhaul.runtime import compiler, cuda, metadata, python_passes
 from downhaul.runtime.executable import Executable

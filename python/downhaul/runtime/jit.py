@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from downhaul import checking
-from downhaul.errors import TraceError, locate
+from downhaul.errors import TraceError
+from downhaul.locating import locate
 from downhaul.runtime import compiler, cuda
 from downhaul.runtime.pickling import Picklable
 from downhaul.runtime.retracing import Retracing

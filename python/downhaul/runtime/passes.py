@@ -5,8 +5,9 @@ from functools import partial
 
 from downhaul import _native
 from downhaul._mlir import ir, passmanager
-from downhaul.errors import OUR_FAULT, fault_of_user
+from downhaul.errors import OUR_FAULT
 from downhaul.runtime import compiler
+from downhaul.runtime.diagnostics import fault_of_user
 from downhaul.runtime.reproducers import Reproducer
 from downhaul.tracing.builder import context
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import Error, describe_line, locate
+from downhaul.errors import Error
+from downhaul.locating import describe_line, locate
 from downhaul.runtime import compiler
 from downhaul.runtime.passes import copy_of
 from downhaul.runtime.signature import main_function

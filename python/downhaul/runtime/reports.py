@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.errors import locate_at
+from downhaul.locating import locate_at
 from downhaul.tracing import object_names
 from downhaul.tracing.builder import ELEMENT_NAMES
 from downhaul.tracing.sizes import DType

@@ -6,7 +6,7 @@ import weakref
 from typing import Any
 
 from downhaul import _native
-from downhaul.errors import hide_library_frames, user_frame
+from downhaul.locating import hide_library_frames, user_frame
 from downhaul.runtime import compiler
 from downhaul.runtime.dispatcher import Dispatcher
 from downhaul.runtime.process import log

@@ -12,7 +12,8 @@ import numpy as np
 
 from downhaul import _native
 from downhaul._mlir import ir
-from downhaul.errors import TraceError, UnsupportedError, locate, user_frame
+from downhaul.errors import TraceError, UnsupportedError
+from downhaul.locating import locate, user_frame
 from downhaul.tracing.sizes import BOOL, DType, Shape, Size, check_shape, is_bfloat16
 
 # bfloat16 joins these once a user shows it to `is_supported`.

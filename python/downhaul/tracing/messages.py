@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downhaul._mlir import ir
-from downhaul.errors import TraceError, UnsupportedError, call_at, is_user_file
+from downhaul.errors import TraceError, UnsupportedError
+from downhaul.locating import call_at, is_user_file
 from downhaul.tracing import object_names, primitives, regions
 from downhaul.tracing.builder import context, parsed_attribute, string_attribute
 from downhaul.tracing.number import RuntimeNumber

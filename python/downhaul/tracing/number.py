@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from downhaul.tracing.symbolic import Size, SymbolicSize
@@ -54,3 +55,8 @@ class RuntimeNumber(ABC):
 
     @abstractmethod
     def __eq__(self, other: object) -> bool: ...
+
+
+def of_value(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that pins its number, and applies `function` to the value."""
+    return lambda self, *arguments: function(self.specialize(), *arguments)

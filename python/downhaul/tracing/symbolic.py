@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from downhaul.errors import is_user_file
+from downhaul.locating import is_user_file
 from downhaul.tracing import polynomials
-from downhaul.tracing.number import RuntimeNumber
+from downhaul.tracing.number import RuntimeNumber, of_value
 from downhaul.tracing.polynomials import Terms
 
 if TYPE_CHECKING:
@@ -330,10 +330,6 @@ def _of_number(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments: function(self.number(), *arguments)
 
 
-def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *arguments: function(self.specialize(), *arguments)
-
-
 def _messages() -> Any:
     from downhaul.tracing import messages  # which imports this module
 
@@ -465,11 +461,11 @@ class SymbolicSize(RuntimeNumber):
     __round__ = _of_number(round)
     __trunc__ = __floor__ = __ceil__ = __pos__
 
-    __index__ = _of_value(int)
-    __int__ = _of_value(int)
-    __float__ = _of_value(float)
-    __complex__ = _of_value(complex)
-    __hash__ = _of_value(hash)
+    __index__ = of_value(int)
+    __int__ = of_value(int)
+    __float__ = of_value(float)
+    __complex__ = of_value(complex)
+    __hash__ = of_value(hash)
 
     # A NumPy scalar on the left then leaves the operator to this class.
     __array_ufunc__ = None

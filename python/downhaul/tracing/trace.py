@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from downhaul._mlir import ir
-from downhaul.errors import is_reported_by_library, locate
+from downhaul.locating import is_reported_by_library, locate
 from downhaul.tracing.builder import (
     Builder,
     Value,

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from downhaul.errors import locate
+from downhaul.locating import locate
 from downhaul.numpy.carries import LeafType
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.capture.tracer import positional_names

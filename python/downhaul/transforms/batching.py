@@ -4,7 +4,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from downhaul.errors import ShapeError, UnsupportedError, locate
+from downhaul.errors import ShapeError, UnsupportedError
+from downhaul.locating import locate
 from downhaul.tracing import primitives
 from downhaul.tracing.builder import parsed_attribute, string_attribute
 from downhaul.tracing.capture.scope import current_scope

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from downhaul.errors import locate
+from downhaul.locating import locate
 from downhaul.tracing.sizes import is_inexact
 from downhaul.tracing.tensor import Tensor, emit, full
 from downhaul.transforms import leaves

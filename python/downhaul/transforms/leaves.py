@@ -14,8 +14,7 @@ from downhaul.numpy.array import Traced, TracedArray, TracedNumber, TracedScalar
 from downhaul.numpy.carries import LeafType
 from downhaul.numpy.operands import number_type, to_array, to_tensor
 from downhaul.tracing import layout
-from downhaul.tracing.capture.front_end import Leaves
-from downhaul.tracing.capture.scope import current_scope
+from downhaul.tracing.capture.scope import foreign_leaves
 from downhaul.tracing.data_sizes import are_equal
 from downhaul.tracing.sizes import DType, Shape, describe
 from downhaul.tracing.storage import Array
@@ -30,16 +29,12 @@ class _OwnType(LeafType):
         return of_array(Array.holding(contents, self.order))
 
 
-def _own() -> Leaves | None:
-    return current_scope().front_end.leaves
-
-
 def differentiating() -> AbstractContextManager[Any]:
-    return own.differentiating() if (own := _own()) else nullcontext()
+    return own.differentiating() if (own := foreign_leaves()) else nullcontext()
 
 
 def type_of(leaf: Any) -> LeafType | None:
-    if not (own := _own()):
+    if not (own := foreign_leaves()):
         return carries.type_of(leaf)
     if array := own.array_of(leaf):
         order = layout.memory_order(array.shape, array.strides)
@@ -58,7 +53,7 @@ def kind_of(leaf: Any, name: str, path: str) -> LeafType:
 
 
 def contents(leaf: Any) -> Tensor:
-    if (own := _own()) and (array := own.array_of(leaf)):
+    if (own := foreign_leaves()) and (array := own.array_of(leaf)):
         return array.read()
     found = type_of(leaf)
     assert found is not None
@@ -66,28 +61,28 @@ def contents(leaf: Any) -> Tensor:
 
 
 def is_traced(leaf: Any) -> bool:
-    return own.is_traced(leaf) if (own := _own()) else isinstance(leaf, Traced)
+    return own.is_traced(leaf) if (own := foreign_leaves()) else isinstance(leaf, Traced)
 
 
 def array_of(leaf: Any) -> Array | None:
     """None for a scalar, which cannot be written."""
-    if own := _own():
+    if own := foreign_leaves():
         return own.array_of(leaf)
     return to_array(leaf) if isinstance(leaf, np.ndarray) else None
 
 
 def of_array(array: Array) -> Any:
-    return own.of_array(array) if (own := _own()) else TracedArray(array)
+    return own.of_array(array) if (own := foreign_leaves()) else TracedArray(array)
 
 
 def of_member(array: Array) -> Any:
     """As an index gives it. With no axes, that is a scalar in NumPy but a view in PyTorch."""
-    return of_array(array) if array.shape or _own() else TracedScalar(array.read())
+    return of_array(array) if array.shape or foreign_leaves() else TracedScalar(array.read())
 
 
 def of_tensor(x: Tensor) -> Any:
     """A row-major array, or a scalar."""
-    return of_array(Array.holding(x)) if x.shape or _own() else TracedScalar(x)
+    return of_array(Array.holding(x)) if x.shape or foreign_leaves() else TracedScalar(x)
 
 
 def derivative(kind: LeafType, x: Tensor) -> Any:
@@ -105,7 +100,7 @@ def fitting(leaf: Any, name: str, path: str, dtype: DType, shape: Shape, owner: 
             f"{name}: {path} is {describe(found.dtype, found.shape)}, "
             f"but {owner} is {describe(dtype, shape)}"
         )
-    return convert(contents(leaf), dtype) if _own() else to_tensor(leaf, dtype)
+    return convert(contents(leaf), dtype) if foreign_leaves() else to_tensor(leaf, dtype)
 
 
 def described(leaf: Any) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from downhaul.errors import hide_library_frames, locate
+from downhaul.locating import hide_library_frames, locate
 from downhaul.runtime.pickling import NAMES, Picklable
 from downhaul.runtime.sharing import REMEMBERED, layers, shared_code
 from downhaul.tracing.capture.wrappers import Fixture, Wrapper

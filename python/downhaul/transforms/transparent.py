@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from downhaul._mlir import ir
-from downhaul.errors import UnsupportedError, locate
+from downhaul.errors import UnsupportedError
+from downhaul.locating import locate
 from downhaul.tracing.builder import parsed_attribute
 from downhaul.tracing.capture.scope import current_scope
 from downhaul.tracing.trace import current_trace

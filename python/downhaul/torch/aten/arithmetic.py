@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from downhaul.errors import locate
+from downhaul.locating import locate
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements
 from downhaul.tracing import derivatives, float_bits, primitives
 from downhaul.tracing.sizes import BOOL, FLOAT64, is_complex, is_empty, is_inexact, is_integer

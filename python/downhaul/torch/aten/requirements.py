@@ -1,6 +1,6 @@
 """What eager's kernels check of their arguments, but PyTorch's fake ops let pass."""
 
-from downhaul.errors import locate
+from downhaul.locating import locate
 from downhaul.torch.registry import Op
 from downhaul.tracing.sizes import DType, is_bfloat16
 

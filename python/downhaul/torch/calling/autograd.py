@@ -15,6 +15,7 @@ from downhaul.runtime.graph import Graph
 from downhaul.runtime.passes import run_passes
 from downhaul.torch.calling import lifetimes, parts
 from downhaul.torch.calling.runners import Runner, Tensors, compiled, copied
+from downhaul.torch.calling.tensors import without_pending
 from downhaul.tracing.capture.program import Program
 from downhaul.tracing.capture.tracer import TracedCall
 from downhaul.tracing.results import Notes
@@ -84,7 +85,7 @@ class Training(Runner):
         self._forward = compiled(self._compilers.forward, forward, inputs)
 
     def _run(self, inputs: Tensors) -> Tensors:
-        inputs = [*map(_as_stored, inputs)] if self._has_pending else inputs
+        inputs = [*map(without_pending, inputs)] if self._has_pending else inputs
         variables = [inputs[index] for index in self._variables]
         *outputs, _ = _Compiled.apply(self, inputs, *variables)
         for index, contents in zip(self._rewritten, outputs[self._block_count :], strict=True):
@@ -156,12 +157,6 @@ class Training(Runner):
 def _conjugate(tensor: torch.Tensor) -> torch.Tensor:
     """PyTorch's complex cotangents are the conjugates of the dialect's."""
     return tensor.conj().resolve_conj() if tensor.is_complex() else tensor
-
-
-def _as_stored(tensor: torch.Tensor) -> torch.Tensor:
-    """A trace applies a pending conjugation or negation itself, so its gradient is this view's."""
-    tensor = tensor.conj() if tensor.is_conj() else tensor
-    return torch._neg_view(tensor) if tensor.is_neg() else tensor
 
 
 def _row_major(cotangent: torch.Tensor) -> torch.Tensor:

@@ -21,9 +21,13 @@ def as_array(tensor: torch.Tensor) -> Any:
 
 def as_stored(tensor: torch.Tensor) -> torch.Tensor:
     """An alias that DLPack's protocol takes: with no history, conjugation or negation pending."""
-    alias = tensor.detach()
-    alias = alias.conj() if alias.is_conj() else alias
-    return torch._neg_view(alias) if alias.is_neg() else alias
+    return without_pending(tensor.detach())
+
+
+def without_pending(tensor: torch.Tensor) -> torch.Tensor:
+    """The view of what is stored. A trace applies a pending conjugation or negation itself."""
+    tensor = tensor.conj() if tensor.is_conj() else tensor
+    return torch._neg_view(tensor) if tensor.is_neg() else tensor
 
 
 def as_tensor(array: Any) -> torch.Tensor:

@@ -12,7 +12,8 @@ import torch
 
 from downhaul import _native
 from downhaul._native import MISSING
-from downhaul.errors import UnsupportedError, is_user_file
+from downhaul.errors import UnsupportedError
+from downhaul.locating import is_user_file
 from downhaul.torch.capture import library_calls
 from downhaul.torch.capture.leaves import TensorLeaves
 from downhaul.torch.capture.python_numbers import number_function

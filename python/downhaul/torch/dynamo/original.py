@@ -9,7 +9,7 @@ from torch import fx
 
 from downhaul.checking.journal import Journal, Line
 from downhaul.checking.originals import Original
-from downhaul.errors import call_at
+from downhaul.locating import call_at
 from downhaul.torch.calling.modes import without_function_modes
 from downhaul.torch.dynamo import walker
 from downhaul.tracing.capture.tracer import TracedCall

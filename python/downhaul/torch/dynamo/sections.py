@@ -12,7 +12,8 @@ from torch import fx
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_is_leaf, tree_leaves, tree_unflatten
 
 from downhaul import checking
-from downhaul.errors import TraceError, UnsupportedError, locate
+from downhaul.errors import TraceError, UnsupportedError
+from downhaul.locating import locate
 from downhaul.runtime import compiler
 from downhaul.runtime.retracing import Retracing
 from downhaul.runtime.target import HOST, Target

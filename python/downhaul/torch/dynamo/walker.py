@@ -12,7 +12,8 @@ from torch._ops import HigherOrderOperator
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
-from downhaul.errors import UnsupportedError, call_at, is_user_file
+from downhaul.errors import UnsupportedError
+from downhaul.locating import call_at, is_user_file
 from downhaul.torch import higher_order
 from downhaul.torch.dynamo import blocks
 

@@ -16,7 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from downhaul import _native
-from downhaul.errors import UnsupportedError, count_as_library, locate
+from downhaul.errors import UnsupportedError
+from downhaul.locating import count_as_library, locate
 from downhaul.torch import aten as _decompositions  # noqa: F401
 from downhaul.torch.recording import reinterpretations, schemas, special_ops, views  # noqa: F401
 from downhaul.torch.recording.dtype_checks import DTypeChecks

@@ -9,7 +9,7 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map
 
-from downhaul.errors import locate
+from downhaul.locating import locate
 from downhaul.torch.recording import schemas
 from downhaul.torch.values.fakes import Fakes
 

@@ -16,7 +16,8 @@ from types import BuiltinMethodType, MethodType, MethodWrapperType, SimpleNamesp
 from typing import Any
 
 from downhaul._native import MISSING
-from downhaul.errors import UnsupportedError, is_user_file, user_frame
+from downhaul.errors import UnsupportedError
+from downhaul.locating import is_user_file, user_frame
 from downhaul.tracing.capture import attributes, bodies, libraries, printing, replacements
 from downhaul.tracing.capture.containers import Container, plain
 from downhaul.tracing.capture.identities import Identity

@@ -22,7 +22,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from downhaul._native import MISSING
-from downhaul.errors import UnsupportedError, user_frame
+from downhaul.errors import UnsupportedError
+from downhaul.locating import user_frame
 from downhaul.tracing.capture import bodies
 from downhaul.tracing.capture.places import Place, of_contents
 from downhaul.tracing.capture.program import Source

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from downhaul import _native
-from downhaul.errors import UnsupportedError, locate
+from downhaul.errors import UnsupportedError
+from downhaul.locating import locate
 from downhaul.tracing import layout
 from downhaul.tracing.capture.program import Guards, Source
 from downhaul.tracing.storage import Array

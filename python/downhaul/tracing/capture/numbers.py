@@ -14,7 +14,7 @@ import numpy as np
 
 from downhaul._native import checked_int64
 from downhaul.tracing.capture.program import Source
-from downhaul.tracing.number import RuntimeNumber
+from downhaul.tracing.number import RuntimeNumber, of_value
 from downhaul.tracing.sizes import Size
 from downhaul.tracing.symbolic import SymbolicSize, symbol
 from downhaul.tracing.tensor import Tensor, scalar
@@ -44,10 +44,6 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
         return self._scope.compute(function, *operands)
 
     return method
-
-
-def _of_value(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *arguments: function(self.specialize(), *arguments)
 
 
 class Number(RuntimeNumber):
@@ -141,12 +137,12 @@ class Number(RuntimeNumber):
     __eq__ = _operator(operator.eq)
     __ne__ = _operator(operator.ne)
 
-    __int__ = _of_value(int)
-    __float__ = _of_value(float)
-    __complex__ = _of_value(complex)
-    __hash__ = _of_value(hash)
-    __repr__ = _of_value(repr)
-    __format__ = _of_value(format)
+    __int__ = of_value(int)
+    __float__ = of_value(float)
+    __complex__ = of_value(complex)
+    __hash__ = of_value(hash)
+    __repr__ = of_value(repr)
+    __format__ = of_value(format)
 
     # A NumPy scalar on the left then leaves the operator to this class.
     __array_ufunc__ = None
@@ -170,7 +166,7 @@ class Integer(Number):
                 self._size = int(self)
         return self._size
 
-    __index__ = _of_value(int)
+    __index__ = of_value(int)
 
 
 def as_number(value: Any) -> Any:

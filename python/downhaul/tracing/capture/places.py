@@ -12,7 +12,7 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from downhaul._native import MISSING
-from downhaul.errors import user_frame
+from downhaul.locating import user_frame
 
 
 class _Unbound:

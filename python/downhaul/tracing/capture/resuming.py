@@ -18,7 +18,7 @@ from bytecode import Bytecode, Compare, Instr, Label
 from bytecode.instr import CellVar, FreeVar
 
 from downhaul._native import run_unredirected
-from downhaul.errors import is_user_file
+from downhaul.locating import is_user_file
 from downhaul.tracing.capture import hooks, iterables
 from downhaul.tracing.capture.instructions import (
     DISCARD,

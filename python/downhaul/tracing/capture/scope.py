@@ -33,7 +33,7 @@ from downhaul.tracing.capture.containers import (
     Container,
 )
 from downhaul.tracing.capture.copies import Copies
-from downhaul.tracing.capture.front_end import FrontEnd
+from downhaul.tracing.capture.front_end import FrontEnd, Leaves
 from downhaul.tracing.capture.holders import Holders
 from downhaul.tracing.capture.identities import Identity, as_plain_number
 from downhaul.tracing.capture.inputs import Inputs, Overlaps
@@ -383,3 +383,8 @@ def current_scope() -> Scope:
     if thread.scope is None:
         raise escaped()
     return thread.scope
+
+
+def foreign_leaves() -> Leaves | None:
+    """How to treat the arrays of the front end that is tracing, unless they are NumPy's."""
+    return current_scope().front_end.leaves

@@ -2,7 +2,8 @@
 
 from typing import Any, Self
 
-from downhaul.errors import TraceError, locate
+from downhaul.errors import TraceError
+from downhaul.locating import locate
 from downhaul.tracing.builder import ESCAPED
 from downhaul.tracing.capture.opaque import Opaque
 
