@@ -161,7 +161,10 @@ class Splice:
         for leaf, held in zip(function.arguments, arguments, strict=True):
             if leaf.is_written:
                 value = next(remaining)
-                held.value.write(Tensor(value.builder, value.handle, held.shape, held.dtype))
+                contents = Tensor(value.builder, value.handle, held.shape, held.dtype)
+                # The first write gives an argument's own contents a new handle, which a copy lacks.
+                is_own = isinstance(value, Tensor) and value is held.value.read()
+                held.value.write(held.value.read() if is_own else contents)
         results = []
         for leaf, output, argument, views in function.results:
             if leaf.value is not None:

@@ -185,6 +185,13 @@ def test_bad_text_is_refused_with_its_place(contents, message):
     assert_refused("inspect bad.mlir", 1, message)
 
 
+def test_a_tied_result_may_be_its_argument():
+    kind = "tensor<3xi64>"
+    text = f"func.func @main(%i: {kind}) -> ({kind} {{dh.tied = 0}}) {{ return %i : {kind} }}"
+    Path("same.mlir").write_text(text)
+    assert "[1 2 3]" in downhaul("run same.mlir i.npy")
+
+
 def test_text_that_no_target_takes_is_not_called_a_bug():
     Path("bad.mlir").write_text("func.func @main(%n: index) { return }")
     assert_refused("compile bad.mlir --emit asm", 1, "error: bad.mlir:1:1: cannot compile an")
