@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downhaul.errors import locate
 from downhaul.numpy import folding, overrides, registry
 from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
 from downhaul.numpy.exact_numbers import note_operation
@@ -190,6 +191,8 @@ def _binary(name: str, ufunc: np.ufunc, is_reflected: bool) -> Callable[[Traced,
         if overrides.is_overridden(overrides.UFUNC, [other]):
             return ufunc(*operands)
         overrides.refuse_wrapping([other])
+        if name == "matmul" and not any(isinstance(each, np.ndarray) for each in operands):
+            raise locate(TypeError("unsupported operand types for @: neither is an array"))
         return _apply(name, ufunc, *operands)
 
     return method
@@ -209,9 +212,8 @@ def _unary(name: str, ufunc: np.ufunc) -> Callable[[Traced], Any]:
 
 
 for _name, _ufunc in _ARITHMETIC.items():
-    _owner = TracedArray if _name == "matmul" else Traced
-    setattr(_owner, f"__{_name}__", _binary(_name, _ufunc, is_reflected=False))
-    setattr(_owner, f"__r{_name}__", _binary(_name, _ufunc, is_reflected=True))
+    setattr(Traced, f"__{_name}__", _binary(_name, _ufunc, is_reflected=False))
+    setattr(Traced, f"__r{_name}__", _binary(_name, _ufunc, is_reflected=True))
     if _name != "divmod":
         setattr(TracedArray, f"__i{_name}__", _in_place(_ufunc))
 for _name, _comparison in _COMPARISONS.items():

@@ -1,8 +1,8 @@
 """Reads and fills the templates of the `.txt` files.
 
 In a template `{a;b}` is a choice, `$name` a field, and a backslash with `n` a new line. One that
-starts with `3*` counts three times, and one with `!` may give a far larger array than it takes, so
-it is for short axes only.
+starts with `3*` counts three times, and one with `!` may give far more than it takes, so it is for
+short axes only.
 """
 
 import functools
