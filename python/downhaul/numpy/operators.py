@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downhaul.errors import locate
+from downhaul.locating import locate
 from downhaul.numpy import folding, overrides, registry
 from downhaul.numpy.array import PYTHON_TYPES, Traced, TracedArray, TracedNumber
 from downhaul.numpy.exact_numbers import note_operation
