@@ -169,3 +169,16 @@ def test_run_time_bounds_of_any_sign_and_size():
     compiled = dh.jit(window)
     for bounds in [(1, 3), (2, 4), (-3, -1), (-9, 2), (3, 9), (4, 2), (-2, 4), (1, 4), (7, 9)]:
         assert_matches_eager(window, lambda b=bounds: (np.arange(5.0), *b), compiled)
+
+
+def test_overlapping_arguments_whose_write_turns_out_empty():
+    @dh.jit(dynamic=True)
+    def f(a, b):
+        a[:, 1::3] += 1
+        return b * 2
+
+    x = np.ones((2, 1))
+    assert f(x, x[1:]).tolist() == [[2]]
+    assert f(x, np.full((1, 1), 5.0)).tolist() == [[10]]
+    y = np.ones((2, 2))
+    assert f(y, y[1:]).tolist() == [[2, 4]]

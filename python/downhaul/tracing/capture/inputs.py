@@ -106,7 +106,11 @@ class Inputs:
 
     def guard_overlaps(self) -> Overlaps:
         """Guards how written arrays overlap others, and gives what a trace must assume of that."""
-        is_written = [array.storage.writes > 0 for _, array in self._arrays]
+        # Overlapping arrays have fixed sizes, at which a write may turn out to be empty.
+        is_written = [
+            array.storage.writes > 0 or index in self._overlaps
+            for index, (_, array) in enumerate(self._arrays)
+        ]
         order = sorted(range(len(self._arrays)), key=lambda index: not is_written[index])
         if len(order) < 2 or not any(is_written):
             return {}
