@@ -11,7 +11,7 @@ from fuzz.oracle.hooks import Undetermined
 _CONVERTING = {
     *("astype", "to", "int", "long", "setitem", "fill", "copyto", "put", "putmask", "copy"),
     *("put_along_axis", "fill_diagonal", "full_like", "masked_fill", "index_fill", "insert"),
-    *("add.at", "subtract.at", "maximum.at", "minimum.at", "multiply.at"),
+    *("add.at", "subtract.at", "maximum.at", "minimum.at", "multiply.at", "asarray"),
 }
 # Which of two zeros is the greater depends on the processor and on the place in the array.
 _ORDERING = {
@@ -32,7 +32,8 @@ _DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod",
 
 
 def check(op, zeros_have_signs):
-    if op.name in _CONVERTING and is_array(op.result.value):
+    converts = op.name in _CONVERTING or "dtype" in op.kwargs or "out" in op.kwargs
+    if converts and is_array(op.result.value):
         _check_conversion(op)
     if op.name in _SIGN_READING and any(np.isnan(x.wide).any() for x in op.numbers):
         raise Undetermined("a NaN has no certain sign")
