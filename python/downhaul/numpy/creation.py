@@ -61,6 +61,8 @@ def _filled(shape: Shape, fill: Any, dtype: DType, order: Order) -> TracedArray:
     check_shape(shape, dtype)
     if fill is _NOTHING:
         return TracedArray(Array.holding(primitives.empty(shape, dtype), order))
+    if number_type(fill) is complex:
+        fill = to_array(fill)  # whose cast drops the imaginary part, where a number's would raise
     return TracedArray(
         Array.holding(broadcast(fitted(to_tensor(fill, dtype), shape), shape), order)
     )

@@ -63,9 +63,9 @@ class Lanes:
     def deliver(self, values: Any, leading: Shape, out: Any) -> Any:
         """`values` has the results of each lane along its last axis."""
         if is_inexact(self.sorted.dtype) and not self.skips_nan:
-            values = np.where(np.isnan(self.unsorted).any(-1, keepdims=True), math.nan, values)
+            values = np.where(~np.isnan(self.unsorted).any(-1, keepdims=True), values, math.nan)
         if depends_on_data(self.length) and is_inexact(values.dtype):
-            values = np.where(self.last < 0, math.nan, values)
+            values = np.where(self.last >= 0, values, math.nan)
         values = rearranged(np.moveaxis(values, -1, 0), leading + self.shape)
         # In eager's memory, the quantiles that skip NaN lie side by side for each lane.
         order = [*range(len(leading), values.ndim), *range(len(leading))]

@@ -8,6 +8,7 @@ import torch
 
 from downhaul.torch.aten.axes import reduced
 from downhaul.torch.aten.layers import clamped, wide
+from downhaul.torch.aten.requirements import require_kind
 from downhaul.torch.registry import Op, Scalar, aten, composite, implements
 from downhaul.tracing import primitives
 from downhaul.tracing.derivatives import only_where, stop_gradient
@@ -138,6 +139,7 @@ def _peak(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @implements(aten._softmax)
 def softmax(op: Op, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    require_kind(op, x.dtype, "f")
     x, axes = wide(x), _axes(x, axis)
     powers = apply("exp", x - _peak(x, axes))
     return powers * apply("div", 1, reduced("add", powers, axes))
@@ -145,6 +147,7 @@ def softmax(op: Op, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
 
 @implements(aten._log_softmax)
 def log_softmax(op: Op, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    require_kind(op, x.dtype, "f")
     x, axes = wide(x), _axes(x, axis)
     shifted = x - _peak(x, axes)
     return shifted - apply("log", reduced("add", apply("exp", shifted), axes))

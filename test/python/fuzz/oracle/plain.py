@@ -26,8 +26,8 @@ class Plain:
 
     def scan(self, f, carry, xs, reverse=False):
         step, ys = -1 if reverse else 1, []
-        for x in self._members(xs, 0)[::step]:
-            carry, y = f(carry, x)
+        for index in range(len(xs))[::step]:
+            carry, y = f(carry, self._overseer.operate("getitem", xs, index))
             ys.append(self._stack([y], 0)[0])
             if self._is_inexact(y):
                 raise Undetermined("no bound is known")

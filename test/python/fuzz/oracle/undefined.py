@@ -39,6 +39,10 @@ def check(op, zeros_have_signs):
         raise Undetermined("a NaN has no certain sign")
     if _is_scaled_sum(op) and not all(x.is_finite for x in op.numbers):
         raise Undetermined("PyTorch multiplies a complex term by 1, which may give NaN")
+    if op.name in _CONTRACTING and isinstance(op.result.value, torch.Tensor):
+        tensors = [each.value for each in op.arrays]
+        if len({x.dtype for x in tensors}) > 1 and not all(x.numel() for x in tensors):
+            raise Undetermined("eager forgets to check the dtypes of an empty product")
     if _may_round_a_number(op):
         raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):

@@ -159,7 +159,7 @@ class _Calls:
         details = "".join(traceback.format_exception(error, limit=-6))
         # A carry keeps its shape, and all members of a batch have one.
         is_limit = summary.startswith(("ShapeError: dh.", "ShapeError: vmap: the size of axis"))
-        if is_limit or isinstance(error, dh.UnsupportedError | dh.TraceError):
+        if is_limit or isinstance(error, dh.UnsupportedError | dh.TraceError | NotImplementedError):
             return Verdict(RAISED if expected else REFUSED, kind, details)
         # Both sides of a branch are traced. An error of compiled code has no frame of the program.
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == _FILE]
