@@ -16,7 +16,8 @@ from downhaul.numpy.composing import (
     result,
     traced,
 )
-from downhaul.numpy.operands import number_type, to_axes
+from downhaul.numpy.operands import number_type, to_array, to_axes
+from downhaul.numpy.ordering import copy_order
 from downhaul.numpy.registry import function, implements
 from downhaul.numpy.sorting import in_lanes
 from downhaul.tracing.decompositions import kept_shape
@@ -41,6 +42,11 @@ class Lanes:
         self.skips_nan = name.startswith("nan") and is_inexact(x.dtype)
         self.outer = tuple(x.shape[index] for index in others)
         self.shape = kept_shape(x.shape, axes) if keepdims else self.outer
+        # A median along one axis is a mean of part of a copy, and so keeps the array's layout.
+        self.order = None
+        if name == "median" and len(axes) == 1:
+            order = copy_order(to_array(x))
+            self.order = order if keepdims else [others.index(i) for i in order if i in others]
         self.length = element_count(x.shape[index] for index in axes)
         lanes = rearranged(x, (*self.outer, self.length), [*others, *axes])
         self.unsorted, self.sorted = lanes, np.sort(lanes)
@@ -69,7 +75,7 @@ class Lanes:
         values = rearranged(np.moveaxis(values, -1, 0), leading + self.shape)
         # In eager's memory, the quantiles that skip NaN lie side by side for each lane.
         order = [*range(len(leading), values.ndim), *range(len(leading))]
-        return result(self.name, values, order if self.name.startswith("nan") else None, out)
+        return result(self.name, values, order if self.name.startswith("nan") else self.order, out)
 
     def nothing(self, out: Any) -> Any:
         nans = function(np.full)(self.shape, math.nan, inexact(self.sorted).dtype)

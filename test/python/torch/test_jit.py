@@ -207,3 +207,11 @@ def test_tensors_that_cannot_be_passed_are_refused():
     ]:
         with pytest.raises(dh.UnsupportedError, match=message):
             compiled(tensor)
+
+
+def test_a_floored_quotient_has_eagers_layout():
+    def f(x, y):
+        x //= 2
+        return x // y, 7 // x, x // 0.5, x.int() // y, x.div(y, rounding_mode="floor")
+
+    assert_matches_eager(f, sample(3, 4).T * 9, sample(3))

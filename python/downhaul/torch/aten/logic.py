@@ -30,8 +30,8 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _name in ("and", "or", "xor"):
     implements(getattr(aten, f"bitwise_{_name}"))(partial(_on_bits, _name))
     implements(getattr(aten, f"logical_{_name}"))(partial(_on_truth, _name))
-implements(aten.bitwise_left_shift)(partial(_on_bits, "shl"))
-implements(aten.bitwise_right_shift)(partial(_on_bits, "shr"))
+implements(aten.bitwise_left_shift, aten.__lshift__)(partial(_on_bits, "shl"))
+implements(aten.bitwise_right_shift, aten.__rshift__)(partial(_on_bits, "shr"))
 
 
 @implements(aten.bitwise_not.default, aten.logical_not.default)

@@ -137,6 +137,7 @@ class Recorder(Fakes):
 
     def run_fake(self, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         """Checks the arguments, and gives results that stand for nothing yet."""
+        op, kwargs = special_ops.faked_as(op, kwargs)
         try:
             returned = op(*args, **kwargs)
         except _UNKNOWN_RESULTS:

@@ -39,6 +39,13 @@ QUERIES = frozenset(
         torch.ops.profiler._record_function_exit._RecordFunction,
     )
 )
+_LIKE_PRODUCTS = frozenset(
+    (
+        *(aten.floor_divide.default, aten.floor_divide.Scalar),
+        *(aten.__lshift__.Tensor, aten.__lshift__.Scalar),
+        *(aten.__rshift__.Tensor, aten.__rshift__.Scalar),
+    )
+)
 # `torch.tensor` passes them the real tensor that it has made.
 LITERALS = (aten.lift_fresh.default, aten.lift_fresh_copy.default)
 
@@ -185,10 +192,12 @@ def _constrain(recorder: Recorder, op: OpOverload, args: Args, kwargs: Kwargs) -
         torch._check(args[0] <= most)
 
 
-@special(aten.__lshift__.Tensor, aten.__lshift__.Scalar)
-@special(aten.__rshift__.Tensor, aten.__rshift__.Scalar)
-def _shift(recorder: Recorder, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
-    """The operators' own fake ops refuse a bool, which eager promotes."""
-    shift = aten.bitwise_left_shift if op._opname == "__lshift__" else aten.bitwise_right_shift
-    with recorder.nested():
-        return shift(*args)
+def faked_as(op: OpOverload, kwargs: Kwargs) -> tuple[OpOverload, Kwargs]:
+    """An op whose fake gives the right dtype and strides for this one's result.
+
+    Those of the shift operators refuse a bool, and those of floored quotients ignore layout.
+    """
+    is_floored = op._opname == "div" and kwargs.get("rounding_mode") == "floor"
+    if (is_floored and "out" not in kwargs) or op in _LIKE_PRODUCTS:
+        return aten.mul.Tensor, {}
+    return op, kwargs

@@ -68,6 +68,8 @@ class Referee(Overseer):
             function(*args, **kwargs | {"out": trial})
         else:
             function(trial, *args[1:], **kwargs)
+        if trial.shape != target.shape:
+            raise Undetermined("eager would resize it over whatever lies beside it")
         if any(may_overlap(target, each) for each in self._protected):
             raise Undetermined("all members of a batch would write to one array")
         op = Operation(name, _out_of_place(name, function), args, kwargs, trial, self.radius_of)

@@ -172,6 +172,8 @@ def _multilinear(op):
     """No order of a sum rounds, if the sum of its terms' magnitudes would not."""
     is_finite = all(each.is_finite for each in op.arrays)
     _require(is_finite or not op.is_complex or len(op.arrays) == 1, "infinite parts may be NaN")
+    is_scaling = len(op.arrays) > 1 and any(each.wide.size == 1 for each in op.arrays)
+    _require(is_finite or not is_scaling, "BLAS does not multiply by a single zero")
     total = op.again(lambda x: x.magnitude)
     quantum = np.prod([each.quantum for each in op.arrays])
     if op.is_exact and _fits(op, total.max(initial=0), quantum):

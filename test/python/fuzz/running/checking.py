@@ -161,6 +161,8 @@ class _Calls:
         is_limit = summary.startswith(("ShapeError: dh.", "ShapeError: vmap: the size of axis"))
         if is_limit or isinstance(error, dh.UnsupportedError | dh.TraceError | NotImplementedError):
             return Verdict(RAISED if expected else REFUSED, kind, details)
+        if isinstance(error, torch._dynamo.exc.TorchRuntimeError) and not expected:
+            return Verdict(UNDETERMINED, "Dynamo fails before it calls any backend", details)
         # Both sides of a branch are traced. An error of compiled code has no frame of the program.
         lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == _FILE]
         if lines and lines[-1] not in lines_reached and "internal error" not in summary:
