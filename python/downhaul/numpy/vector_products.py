@@ -65,6 +65,8 @@ def vecdot(
     x, y = (np.moveaxis(_with_core("vecdot", each, 1), axis, -1) for each in (x1, x2))
     if x.shape[-1] != y.shape[-1]:
         raise ShapeError(f"vecdot: cannot contract {x!r} with {y!r}")
+    if dtype is None:
+        dtype = np.vecdot.resolve_dtypes((x.dtype, y.dtype, None))[-1]
     products = np.multiply(_conjugate(x), y, dtype=dtype)
     total = products.sum(-1, products.dtype, keepdims=keepdims)
     total = np.moveaxis(total, -1, axis) if keepdims else total
