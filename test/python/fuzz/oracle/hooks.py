@@ -67,7 +67,8 @@ class Overseer:
         self.operations += 1
         if self.operations > _MOST_OPERATIONS:
             raise Undetermined("it runs too long")
-        return self.oversee(name, function, args, kwargs)
+        # With one more reference to a large temporary, NumPy does not overwrite it with the result.
+        return self.oversee(name, function, list(args), kwargs)
 
 
 def _method(name):

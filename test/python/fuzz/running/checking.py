@@ -110,6 +110,8 @@ class _Calls:
         except Undetermined as why:
             return Verdict(UNDETERMINED, str(why))
         except Exception as error:
+            if isinstance(error, MemoryError) or "can't allocate" in str(error):
+                return Verdict(UNDETERMINED, "it is too large")
             if self.settings.derivatives:
                 return Verdict(UNDETERMINED, "PyTorch cannot differentiate it", repr(error))
             expected = error

@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import os
+import resource
 import signal
 import tempfile
 import traceback
@@ -12,6 +13,8 @@ from fuzz.running.verdict import FAILED, Verdict
 # Time on the processor, so that a busy machine makes no hang. Only a deadlock meets the other.
 _PROCESSOR_SECONDS = 60
 _SECONDS = 900
+# A statement that is tried may broadcast to far more than the machine has.
+_MEMORY_BYTES = 3 << 30
 _ENVIRONMENT = {
     "DOWNHAUL_CACHE_DIR": "off",
     "OMP_NUM_THREADS": "1",
@@ -81,6 +84,7 @@ def _serve(connection, errors):
 
     os.dup2(os.open(errors, os.O_WRONLY | os.O_APPEND), 2)
     faulthandler.enable()
+    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES,) * 2)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         try:
