@@ -97,15 +97,15 @@ FRONT_ENDS = {
 
 
 def _targets():
-    """With the levels of x86-64 that this machine can run."""
+    """A level that this machine cannot run keeps its place, so that a seed keeps its program."""
     flags = Path("/proc/cpuinfo").read_text().split()
     levels = {"x86-64": "sse2", "x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
-    runnable = [level for level, flag in levels.items() if flag in flags]
-    return {"cpu": 14, **dict.fromkeys(runnable, 1), "sm_90": 2, "sm_80": 1}
+    runnable = [level if flag in flags else "cpu" for level, flag in levels.items()]
+    return st.sampled_from([*["cpu"] * 14, *runnable, "sm_90", "sm_90", "sm_80"])
 
 
 _FRONT_END = _weighted({name: weight for name, (weight, _) in FRONT_ENDS.items()})
-_TARGET = _weighted(_targets())
+_TARGET = _targets()
 _RARELY, _SOMETIMES = _one_in(10), _one_in(3)
 # PyTorch takes ten times as long to trace with symbolic sizes.
 _SIZES_CHANGE = {"numpy": _one_in(5), "torch": _RARELY}
