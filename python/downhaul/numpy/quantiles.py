@@ -68,7 +68,8 @@ class Lanes:
 
     def deliver(self, values: Any, leading: Shape, out: Any) -> Any:
         """`values` has the results of each lane along its last axis."""
-        if is_inexact(self.sorted.dtype) and not self.skips_nan:
+        # NumPy looks for NaN only in its own floats, of which bfloat16 is none.
+        if np.issubdtype(self.sorted.dtype, np.inexact) and not self.skips_nan:
             values = np.where(~np.isnan(self.unsorted).any(-1, keepdims=True), values, math.nan)
         if depends_on_data(self.length) and is_inexact(values.dtype):
             values = np.where(self.last >= 0, values, math.nan)

@@ -89,6 +89,9 @@ def loses_signs_of_zeros(op):
         return True
     if op.name in _ORDERING or op.name in _SUMMING:
         return any(np.signbit(part[part == 0]).any() for x in op.numbers for part in x.parts)
+    if op.name == "negative" and isinstance(op.result.value, torch.Tensor):
+        # Its vector code subtracts complex numbers from zero.
+        return op.is_complex
     # The parts of a complex product are sums, of which there are several forms.
     return op.name in ("multiply", "square", "divide", "prod", "cumprod") and op.is_complex
 

@@ -29,6 +29,10 @@ from fuzz.running.verdict import COMPARED, FAILED, RAISED, REFUSED, UNDETERMINED
 
 guard.adopt_device_allocator(_native.__file__)
 _FILE = "<fuzzed>"
+# The manual says that Downhaul accepts these.
+_NEEDLESS_ERRORS = re.compile(
+    "data type for einsum|an integer is required|must be of integral type"
+)
 
 
 def check(script):
@@ -120,8 +124,8 @@ class _Calls:
             ours = self._observe(self.compiled, *guard.moved(arguments, guard.guarded_bytes))
         except Exception as error:
             return self._judge_error(error, expected, overseer.lines_reached)
-        if isinstance(expected, NotImplementedError) or "data type for einsum" in str(expected):
-            return Verdict(UNDETERMINED, "eager has no kernel for the dtype")
+        if isinstance(expected, NotImplementedError) or _NEEDLESS_ERRORS.search(str(expected)):
+            return Verdict(UNDETERMINED, "only eager refuses a type")
         if expected:
             return Verdict(FAILED, "no error", f"eager raises {expected!r}")
         try:
@@ -178,6 +182,8 @@ class _Calls:
     def _is_like(self, error, expected):
         if "internal error" in str(error):
             return False
+        if isinstance(error, IndexError) and "shape mismatch: value array" in str(expected):
+            return "which has size 0" in str(error)  # a subscript with two mistakes
         # Tracing may meet a later error before the run meets an index that is out of range.
         if self.settings.library == "torch" or isinstance(expected, IndexError):
             return isinstance(

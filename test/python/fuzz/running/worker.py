@@ -8,7 +8,7 @@ import signal
 import tempfile
 import traceback
 
-from fuzz.running.verdict import FAILED, Verdict
+from fuzz.running.verdict import FAILED, UNDETERMINED, Verdict
 
 # Time on the processor, so that a busy machine makes no hang. Only a deadlock meets the other.
 _PROCESSOR_SECONDS = 60
@@ -34,7 +34,10 @@ class Worker:
 
     def write(self, plan):
         """A case, or the verdict on a failure to write one."""
-        return self._ask("write", plan)
+        case = self._ask("write", plan)
+        # Writing runs only eager code.
+        is_slow = isinstance(case, Verdict) and case.kind == "hang"
+        return Verdict(UNDETERMINED, "it runs too long") if is_slow else case
 
     def check(self, script):
         return self._ask("check", script)
