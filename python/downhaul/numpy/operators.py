@@ -174,6 +174,8 @@ def _evaluate(name: str, ufunc: np.ufunc, *operands: Any) -> Any:
         return folding.call(eager, lambda *x: _python_arithmetic(name, ufunc, *x), operands, {})
     if name == "pow" and _is_square_of_bools(*operands):
         return registry.function(np.square)(operands[0])
+    if name == "pow" and _is_root_of_halves(*operands):
+        return registry.function(np.sqrt)(operands[0])
     return registry.function(ufunc)(*operands)
 
 
@@ -181,6 +183,13 @@ def _is_square_of_bools(base: Any, exponent: Any) -> bool:
     """The one case in which `**` and np.power differ in dtype."""
     is_bools = type(base) is TracedArray and base.dtype == BOOL
     return is_bools and number_type(exponent) is int and bool(exponent == 2)
+
+
+def _is_root_of_halves(base: Any, exponent: Any) -> bool:
+    """Here `**` and np.power differ at -0 and -inf."""
+    is_halves = type(base) is TracedArray and base.dtype == np.float16
+    is_known = number_type(exponent) is float and type(exponent) is not TracedNumber
+    return is_halves and is_known and bool(exponent == 0.5)
 
 
 def _binary(name: str, ufunc: np.ufunc, is_reflected: bool) -> Callable[[Traced, Any], Any]:

@@ -215,3 +215,17 @@ def test_a_floored_quotient_has_eagers_layout():
         return x // y, 7 // x, x // 0.5, x.int() // y, x.div(y, rounding_mode="floor")
 
     assert_matches_eager(f, sample(3, 4).T * 9, sample(3))
+
+
+def test_a_copied_sign_has_eagers_layout():
+    assert_matches_eager(lambda x: (x[1::2].copysign(x.T[:3]), x.int().T.copysign(x)), sample(6, 6))
+
+
+def test_no_index_is_checked_where_no_element_moves():
+    def f(x, ids):
+        x[ids] = 1
+        return x[ids]
+
+    assert_matches_eager(f, torch.ones(2, 0), torch.tensor([82]))
+    with pytest.raises(IndexError):
+        dh.jit(f)(torch.ones(0, 2), torch.tensor([0]))

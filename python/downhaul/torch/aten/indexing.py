@@ -83,11 +83,14 @@ def subscript(op: Op, x: Tensor, indices: Indices) -> Subscript:
     shape = common_shape(index.shape for index in given.values())
     if shape is None:
         raise IndexError("the indices cannot be broadcast together")
+    others = [axis for axis in range(x.ndim) if axis not in given]
+    # Eager checks an index only as it moves an element, unless the axis has none.
+    has_empty_rows = is_empty(x.shape) and not is_empty(tuple(x.shape[k] for k in given))
+    is_unused = is_empty(shape) or has_empty_rows
     places = [
-        broadcast(index if is_empty(shape) else checked(index, k, x.shape[k], wraps=True), shape)
+        broadcast(index if is_unused else checked(index, k, x.shape[k], wraps=True), shape)
         for k, index in given.items()
     ]
-    others = [axis for axis in range(x.ndim) if axis not in given]
     # The indices' axes stand where the indexed ones did if those are adjacent, and else first.
     before = min(given) if max(given) - min(given) < len(given) else 0
     result_order = list(range(len(shape), len(shape) + len(others)))

@@ -195,9 +195,12 @@ def _constrain(recorder: Recorder, op: OpOverload, args: Args, kwargs: Kwargs) -
 def faked_as(op: OpOverload, kwargs: Kwargs) -> tuple[OpOverload, Kwargs]:
     """An op whose fake gives the right dtype and strides for this one's result.
 
-    Those of the shift operators refuse a bool, and those of floored quotients ignore layout.
+    Those of the shift operators refuse a bool. Those of floored quotients and `copysign` get the
+    layout wrong.
     """
     is_floored = op._opname == "div" and kwargs.get("rounding_mode") == "floor"
     if (is_floored and "out" not in kwargs) or op in _LIKE_PRODUCTS:
         return aten.mul.Tensor, {}
+    if op is aten.copysign.Tensor:
+        return aten.div.Tensor, {}
     return op, kwargs
