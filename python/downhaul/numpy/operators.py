@@ -211,6 +211,8 @@ def _in_place(ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
     def method(self: TracedArray, other: Any) -> Any:
         if overrides.takes_operator(other, is_in_place=True):
             return NotImplemented
+        if ufunc is np.power and _is_root_of_halves(self, other):
+            return registry.function(np.sqrt)(self, out=self)
         return overrides.dispatching(ufunc, registry.function(ufunc))(self, other, out=self)
 
     return method
