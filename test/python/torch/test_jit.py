@@ -229,3 +229,30 @@ def test_no_index_is_checked_where_no_element_moves():
     assert_matches_eager(f, torch.ones(2, 0), torch.tensor([82]))
     with pytest.raises(IndexError):
         dh.jit(f)(torch.ones(0, 2), torch.tensor([0]))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x.mul_(0.5),
+        lambda x: x.add_(x.float()),
+        lambda x: x.sub_(1.5),
+        lambda x: x.div_(2),
+        lambda x: x.bool().add_(x),
+        lambda x: x.float().mul_(1j),
+        lambda x: torch.mul(x, 0.5, out=x),
+    ],
+)
+def test_a_result_is_not_written_to_a_lower_kind(write):
+    with pytest.raises(RuntimeError, match="can't be cast"):
+        write(torch.arange(4))
+    with pytest.raises(RuntimeError, match=r"test_jit.py:\d+"):
+        dh.jit(write)(torch.arange(4))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_empty_view_with_an_offset(dynamic):
+    compiled = dh.jit(lambda x: x + 1, dynamic=dynamic)
+    for rows in 2, 8:
+        x = torch.arange(rows).view(rows, 1)[::2][1::2]
+        assert torch.equal(compiled(x), x + 1)

@@ -130,6 +130,7 @@ class Arguments:
             if offset := real.storage_offset():
                 steps = zip(shape, strides, strict=True)
                 extent = offset + 1 + sum((size - 1) * stride for size, stride in steps)
+                extent = extent if real.numel() else offset
                 memory = fakes.new([extent], [1], real.dtype, real.device)
                 fake = memory.as_strided(shape, strides, offset).detach()
             else:

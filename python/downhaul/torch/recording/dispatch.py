@@ -299,6 +299,8 @@ class Recorder(Fakes):
         leading = [each.name for each in schemas.arguments(functional) if not each.is_keyword]
         operands = tuple(options.pop(name) for name in leading if name in options)
         results = tensors_in([self._dispatch(functional, operands, options)])
+        if not is_out or torch.Tag.pointwise in functional.tags:
+            _check_casts(results, targets)
         contents = [self.read(each) for each in results]
         shapes = [each.shape for each in targets]
         returned = self.run_fake(op, args, kwargs)
@@ -319,6 +321,14 @@ def current() -> Recorder:
 
 def tensors_in(values: Sequence[Any]) -> list[torch.Tensor]:
     return [each for each in _flattened(values) if isinstance(each, torch.Tensor)]
+
+
+def _check_casts(results: list[torch.Tensor], targets: list[torch.Tensor]) -> None:
+    """Eager does, but not all fakes do."""
+    for result, target in zip(results, targets, strict=True):
+        if not torch.can_cast(result.dtype, target.dtype):
+            cause = f"result type {result.dtype} can't be cast to the output type {target.dtype}"
+            raise locate(RuntimeError(cause))
 
 
 def _check_results(op: OpOverload, wanted: list[Any], given: list[Any]) -> None:
