@@ -15,6 +15,7 @@ from downhaul.cli.progress import step
 from downhaul.export import formulas, modules
 from downhaul.export.description import Computed, Function, Leaf
 from downhaul.export.program import Program
+from downhaul.runtime.passes import operations
 from downhaul.runtime.wording import amount, counted, printable
 from downhaul.tracing.sizes import describe
 
@@ -122,14 +123,7 @@ def _entry(function: Function) -> Facts:
 
 
 def _count_ops(module: ir.Operation) -> int:
-    names = []
-
-    def note(op: ir.Operation) -> ir.WalkResult:
-        names.append(op.name)
-        return ir.WalkResult.ADVANCE
-
-    module.walk(note)
-    return sum(name.startswith(("dh.", "arith.")) for name in names)
+    return sum(op.name.startswith(("dh.", "arith.")) for op in operations(module))
 
 
 def _leaf_cells(leaf: Facts) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from downhaul._mlir import ir
 from downhaul.errors import FormatError, UnsupportedError
 from downhaul.locating import describe_line
 from downhaul.runtime import compiler
+from downhaul.runtime.passes import operations
 from downhaul.tracing import messages
 from downhaul.tracing.builder import context
 from downhaul.tracing.object_names import STANDARD_STREAMS
@@ -83,14 +84,7 @@ def _limit(process: int, kind: int, most: int) -> None:
 
 
 def op_names(module: ir.Operation) -> set[str]:
-    names = set()
-
-    def note(op: ir.Operation) -> ir.WalkResult:
-        names.add(op.name)
-        return ir.WalkResult.ADVANCE
-
-    module.walk(note)
-    return names
+    return {op.name for op in operations(module)}
 
 
 def _foreign_op(module: ir.Operation) -> str | None:

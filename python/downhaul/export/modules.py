@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from downhaul._mlir import ir
 from downhaul.export.description import Function
+from downhaul.runtime.passes import operations
 from downhaul.tracing.builder import context, parsed_attribute, string_attribute, user_location
 
 
@@ -51,14 +52,7 @@ def calls_in(operation: ir.Operation) -> Iterator[ir.Operation]:
 
 def has_hidden_draws(operation: ir.Operation) -> bool:
     """Whether it uses the hidden generator, which functionalization makes an argument."""
-    draws = []
-
-    def note(op: ir.Operation) -> ir.WalkResult:
-        if op.name == "dh.random_bits":
-            draws.append(op)
-        return ir.WalkResult.ADVANCE
-
-    operation.walk(note)
+    draws = (op for op in operations(operation) if op.name == "dh.random_bits")
     return any(all(ir.IndexType.isinstance(x.type) for x in op.operands) for op in draws)
 
 

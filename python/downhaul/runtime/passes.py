@@ -20,6 +20,18 @@ def module_of(functions: Iterable[ir.Operation]) -> ir.Module:
     return module
 
 
+def operations(root: ir.Operation) -> list[ir.Operation]:
+    """All ops within one, and itself. Each comes after those in its regions."""
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit)
+    return found
+
+
 def copy_of(module: ir.Operation) -> ir.Module:
     return module_of(op.operation for op in module.regions[0].blocks[0])
 

@@ -8,7 +8,7 @@ from downhaul._mlir import ir
 from downhaul.errors import Error
 from downhaul.locating import describe_line, locate
 from downhaul.runtime import compiler
-from downhaul.runtime.passes import copy_of
+from downhaul.runtime.passes import copy_of, operations
 from downhaul.runtime.signature import main_function
 from downhaul.tracing.builder import context
 
@@ -27,7 +27,7 @@ def run(transform: Pass, original: ir.Operation) -> ir.Operation:
     """On a copy."""
     with compiler.lock:
         module = copy_of(original).operation
-        signature, names = _signature(module), {op.name for op in _operations(module)}
+        signature, names = _signature(module), {op.name for op in operations(module)}
         try:
             with context(), main_function(module).location, _removing_only_unused():
                 returned = transform(module)
@@ -46,7 +46,7 @@ def check_op_name(name: str) -> None:
 
 
 def apply_rule(name: str, rule: Rule, module: ir.Operation) -> None:
-    for op in [each for each in _operations(module) if each.name == name]:
+    for op in [each for each in operations(module) if each.name == name]:
         with ir.InsertionPoint(op), op.location:
             given = rule(op)
         values = (
@@ -76,14 +76,14 @@ def _fault(
         module.verify()
     except ir.MLIRError as error:
         first = error.error_diagnostics[0]
-        places = (op for op in _operations(module) if op.location == first.location)
+        places = (op for op in operations(module) if op.location == first.location)
         return f"leaves invalid IR: {first.message}{_line(next(places, module))}"
     if "main" not in ir.SymbolTable(module):
         return "removes the function @main"
     for name, now in _signature(module).items():
         if now != signature[name]:
             return f"changes {_SIGNATURE[name]} of @main from {signature[name]} to {now}"
-    for op in _operations(module):
+    for op in operations(module):
         is_foreign = op.name not in names and not op.name.startswith(("dh.", "func."))
         if is_foreign and any(
             ir.ShapedType.isinstance(x.type) for x in (*op.operands, *op.results)
@@ -95,18 +95,6 @@ def _fault(
 def _signature(module: ir.Operation) -> dict[str, str]:
     attributes = main_function(module).attributes
     return {name: str(attributes[name]) if name in attributes else "none" for name in _SIGNATURE}
-
-
-def _operations(module: ir.Operation) -> list[ir.Operation]:
-    """In order, each after those in its regions."""
-    found = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.walk(visit)
-    return found
 
 
 def _types(values: Sequence[ir.Value]) -> str:
