@@ -48,5 +48,5 @@ include(Plugins)
 if(NOT SKBUILD)
   add_subdirectory(test)
   add_tidy_target(DownhaulCompiler DownhaulRuntime DownhaulLibrary _native downhaul-opt
-                  downhaul-lsp-server linker isolate CancelExp CudaSimulator)
+                  downhaul-lsp-server linker isolate CancelExp CudaSimulator GuardedAllocator)
 endif()

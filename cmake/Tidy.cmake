@@ -10,6 +10,8 @@ function(add_tidy_target)
     foreach(source IN LISTS sources)
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${source_dir})
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${source_dir} OUTPUT_VARIABLE relative)
+      # CMake names the objects of sources outside the target's folder so.
+      string(REPLACE "../" "__/" relative ${relative})
       set(object ${binary_dir}/CMakeFiles/${target}.dir/${relative}.o)
       add_custom_command(
         OUTPUT ${object}.tidy
