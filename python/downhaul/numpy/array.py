@@ -125,10 +125,6 @@ class Traced(folding.Derived):
         return registry.function(np.transpose)(self)
 
     @property
-    def mT(self) -> Any:
-        return registry.function(np.matrix_transpose)(self)
-
-    @property
     def real(self) -> Any:
         return registry.function(np.real)(self)
 
@@ -224,6 +220,10 @@ class TracedArray(Traced):
         return np.ndarray
 
     __hash__ = None  # type: ignore[assignment]
+
+    @property
+    def mT(self) -> Any:
+        return registry.function(np.matrix_transpose)(self)
 
     def _as_array(self) -> Array:
         return self._array

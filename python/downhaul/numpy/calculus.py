@@ -62,8 +62,7 @@ def _derivative(f: Any, steps: Any, edge_order: int) -> tuple[Any, Any, Any]:
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     x = traced(f)
     axes, order = to_axes(axis, x.ndim), to_int(edge_order)
-    if x.dtype.kind == "b" and axes:
-        raise TypeError("gradient: bools cannot be subtracted")
+    is_bool = x.dtype.kind == "b"
     x = traced(x, None if x.dtype.kind in "fc" else np.float64)
     spacings = [*map(weak, varargs or [1.0])]
     if len(spacings) == 1 and not np.ndim(spacings[0]):
@@ -77,6 +76,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     for along, spacing in zip(axes, spacings, strict=True):
         if x.shape[along] <= order:
             raise ShapeError(f"gradient: axis {along} of {x!r} needs {order + 1} elements")
+        if is_bool:
+            raise TypeError("gradient: bools cannot be subtracted")
         if np.ndim(spacing):
             if spacing.shape != (x.shape[along],):
                 raise ShapeError(f"gradient: {spacing!r} does not fit axis {along} of {x!r}")

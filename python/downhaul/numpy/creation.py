@@ -161,6 +161,8 @@ def arange(
         distance = _distance(start, stop) if step > 0 else _distance(stop, start)
         count = 0 if distance < 0 else (distance + abs(step) - 1) // abs(step)
         check_shape((count,), INT64)
+        if dtype is not None and to_dtype(dtype).kind == "b" and count > 2:
+            raise TypeError("arange: a range of bools has at most two elements")
         values = primitives.iota(count)
         values = values if step == 1 else values * step
         values = values if type(start) is int and start == 0 else values + to_tensor(start, INT64)

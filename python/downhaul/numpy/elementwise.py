@@ -356,10 +356,15 @@ def clip(
     operands = [array, *steps.values()]
     outs = [None if out is None else to_destination("clip", out)]
     dtype = result_type(operands)
-    if is_bfloat16(dtype) and len(steps) == 2:
-        # NumPy has no loop for it.
-        dtype = FLOAT32
+    if len(steps) == 2 and any(is_bfloat16(result_type([each])) for each in operands):
+        # NumPy has no loop for it, and searches for another.
+        dtype = np.clip(*map(_zero_like, operands)).dtype
     return elementwise("clip", kernel, operands, [dtype] * len(operands), outs)
+
+
+def _zero_like(operand: Any) -> Any:
+    kind = number_type(operand)
+    return kind(0) if kind else np.zeros(1, operand.dtype)
 
 
 def _rounded(x: Tensor, digits: int) -> Tensor:

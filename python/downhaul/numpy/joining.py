@@ -76,7 +76,7 @@ def concatenate(
                 f"along axis {along}"
             )
     joined = primitives.concat([to_tensor(part, kind) for part in parts], along)
-    return deliver("concatenate", joined, joined_order(parts), out)
+    return deliver("concatenate", joined, joined_order(parts, along), out)
 
 
 @implements(np.stack)

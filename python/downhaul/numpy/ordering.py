@@ -7,7 +7,7 @@ from typing import Any
 
 from downhaul.tracing import layout
 from downhaul.tracing.layout import Order, Strides
-from downhaul.tracing.sizes import Shape, is_one, is_static
+from downhaul.tracing.sizes import Shape, Size, is_one, is_static
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
 
@@ -76,10 +76,14 @@ def _settled(
     has_leader = len(result) in map(len, ranked)
     if is_unanimous and (has_leader or list(result) == sorted(result)):
         return result
-    for size in chain.from_iterable(shapes):
+    _guard_ones(chain.from_iterable(shapes))
+    return order(weights())
+
+
+def _guard_ones(sizes: Iterable[Size]) -> None:
+    for size in sizes:
         if not depends_on_data(size) and size == 1:
             operator.index(size)
-    return order(weights())
 
 
 def _insert(axes: list[int], axis: int, voters: list[tuple[int, Weights]], sign: int) -> None:
@@ -94,7 +98,7 @@ def _insert(axes: list[int], axis: int, voters: list[tuple[int, Weights]], sign:
     axes.insert(position, axis)
 
 
-def joined_order(parts: Sequence[Array]) -> Order:
+def joined_order(parts: Sequence[Array], along: int) -> Order:
     """Likewise for a concatenation, where only axes of size 1 have no say."""
 
     def weights() -> list[Weights]:
@@ -114,6 +118,9 @@ def joined_order(parts: Sequence[Array]) -> Order:
             _insert(outside_in, axis, [(w[axis], w) for w in votes if w[axis]], -1)
         return outside_in
 
+    # Parts of size 1 on this axis have no say on it, though the result's is longer.
+    if list(result := order(weights())) != sorted(result):
+        _guard_ones(part.shape[along] for part in parts)
     return _settled(order, weights, [part.shape for part in parts])
 
 

@@ -20,7 +20,6 @@ from downhaul.tracing.sizes import (
     Size,
     broadcasts_to,
     is_empty,
-    is_inexact,
 )
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
@@ -136,7 +135,8 @@ def _unique(ar: Any, equal_nan: bool) -> dict[str, Tensor]:
     ordered, places = primitives.gather(x, [order]), primitives.iota(length)
     previous = primitives.gather(ordered, [apply("max", places - 1, 0)])
     is_new = compare("ne", ordered, previous)
-    if equal_nan and is_inexact(x.dtype):
+    # NumPy does not take bfloat16 for a float here.
+    if equal_nan and x.dtype.kind in "fc":
         is_new &= ~is_nan(previous)
     is_new |= compare("eq", places, 0)
 

@@ -11,10 +11,11 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from downhaul import _native
 from downhaul._native import MISSING
 from downhaul.errors import TraceError
+from downhaul.locating import locate
 from downhaul.torch.calling import modes
 from downhaul.torch.calling.arguments import Arguments
 from downhaul.torch.calling.results import TensorOutputs
-from downhaul.torch.recording import quantized, reinterpretations, sparse
+from downhaul.torch.recording import fake_ops, quantized, reinterpretations, sparse
 from downhaul.torch.recording.dispatch import Recorder, Unsupported
 from downhaul.torch.values.data_numbers import NEEDS_DATA, DataNumber
 from downhaul.torch.values.encoded import Encoded
@@ -77,6 +78,10 @@ class TorchFrontEnd(FrontEnd):
                 yield
         except GuardOnDataDependentSymNode as error:
             raise TraceError(NEEDS_DATA).with_traceback(error.__traceback__) from None
+        except AssertionError as error:
+            if not fake_ops.is_complaint(error):
+                raise
+            raise locate(RuntimeError(str(error)).with_traceback(error.__traceback__)) from None
 
     def adopt(self, tensor: torch.Tensor) -> torch.Tensor:
         return self._scope.capture(self._scope.guards.constant(tensor, "a constant"))

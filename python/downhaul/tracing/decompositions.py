@@ -33,6 +33,7 @@ from downhaul.tracing.tensor import (
     convert,
     is_nan,
     known_value,
+    real,
     scalar,
     select,
     size_tensor,
@@ -122,7 +123,8 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 
 def log_add_exp(x: Tensor, y: Tensor, in_base_2: bool = False) -> Tensor:
     # Unlike max and abs, these are smooth together where x is y.
-    larger, smaller = select(x > y, x, y), select(x > y, y, x)
+    is_first = real(x) >= real(y)
+    larger, smaller = select(is_first, x, y), select(is_first, y, x)
     # Equal infinities have no difference.
     gap = select(compare("eq", x, y) & compare("eq", abs(x), math.inf), 0, smaller - larger)
     if in_base_2:

@@ -15,6 +15,8 @@ MISTAKES = [
     ("a + u", dh.ShapeError, r"add: cannot broadcast float64\[5,7\] with float64\[5\]"),
     ("a @ b", dh.ShapeError, r"cannot contract float64\[5,7\] with float32\[5,7\]: 7 != 5"),
     ("a @ 2", dh.ShapeError, "a scalar has no axis"),
+    ("np.arange(3, dtype=bool)", TypeError, "at most two"),
+    ("np.gradient(mask[:1], axis=0)", dh.ShapeError, "needs 2 elements"),
     ("np.dot(u, v)", dh.ShapeError, "5 != 7"),
     ("a.reshape(4, -1)", dh.ShapeError, r"cannot give float64\[5,7\] the shape \(4, -1\)"),
     ("a.reshape(-1, -1)", dh.ShapeError, "only one size"),
@@ -197,3 +199,8 @@ def test_threads_trace_apart():
     for thread in threads:
         thread.join()
     assert results == {200: 200, 300: 300}
+
+
+def test_a_scalar_is_no_matrix():
+    with pytest.raises(AttributeError, match="no attribute 'mT'"):
+        dh.jit(lambda a: a.sum().mT)(np.ones(3))

@@ -122,6 +122,15 @@ def test_a_size_may_equal_its_own_quotient():
         assert [len(result) for result in compiled(size, np.ones(size))] == [size, size]
 
 
+def test_parts_of_one_row_do_not_order_a_concatenation():
+    def f(a):
+        return np.concatenate([a.T, a.T])
+
+    compiled = dh.jit(f, dynamic=True)
+    for shape in (2, 2), (2, 1), (3, 4):
+        assert compiled(np.ones(shape)).strides == f(np.ones(shape)).strides
+
+
 def test_sizes_from_long_or_huge_arithmetic():
     def f(a):
         n = len(a)

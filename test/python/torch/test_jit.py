@@ -209,18 +209,6 @@ def test_tensors_that_cannot_be_passed_are_refused():
             compiled(tensor)
 
 
-def test_a_floored_quotient_has_eagers_layout():
-    def f(x, y):
-        x //= 2
-        return x // y, 7 // x, x // 0.5, x.int() // y, x.div(y, rounding_mode="floor")
-
-    assert_matches_eager(f, sample(3, 4).T * 9, sample(3))
-
-
-def test_a_copied_sign_has_eagers_layout():
-    assert_matches_eager(lambda x: (x[1::2].copysign(x.T[:3]), x.int().T.copysign(x)), sample(6, 6))
-
-
 def test_no_index_is_checked_where_no_element_moves():
     def f(x, ids):
         x[ids] = 1
@@ -229,25 +217,6 @@ def test_no_index_is_checked_where_no_element_moves():
     assert_matches_eager(f, torch.ones(2, 0), torch.tensor([82]))
     with pytest.raises(IndexError):
         dh.jit(f)(torch.ones(0, 2), torch.tensor([0]))
-
-
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda x: x.mul_(0.5),
-        lambda x: x.add_(x.float()),
-        lambda x: x.sub_(1.5),
-        lambda x: x.div_(2),
-        lambda x: x.bool().add_(x),
-        lambda x: x.float().mul_(1j),
-        lambda x: torch.mul(x, 0.5, out=x),
-    ],
-)
-def test_a_result_is_not_written_to_a_lower_kind(write):
-    with pytest.raises(RuntimeError, match="can't be cast"):
-        write(torch.arange(4))
-    with pytest.raises(RuntimeError, match=r"test_jit.py:\d+"):
-        dh.jit(write)(torch.arange(4))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

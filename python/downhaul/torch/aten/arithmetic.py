@@ -5,7 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from downhaul.locating import locate
+from downhaul.torch.aten.requirements import require_kind
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, implements
 from downhaul.tracing import derivatives, float_bits, primitives
 from downhaul.tracing.sizes import BOOL, FLOAT64, is_complex, is_empty, is_inexact, is_integer
@@ -150,6 +153,8 @@ def power(op: Op, base: Scalar, exponent: Scalar) -> Tensor:
         return x | ~y
     known = literal(exponent) if op.overload is aten.pow.Tensor_Scalar else None
     if is_inexact(x.dtype):
+        # Eager's kernel for float16 takes no root, which differs from a power at -0 and -inf.
+        known = None if op.dtype == np.float16 and known in (0.5, -0.5) else known
         return _CHEAP_POWERS[known](x) if known in _CHEAP_POWERS else apply("pow", x, y)
     if known is not None and known < 0:
         raise locate(RuntimeError("Integers to negative integer powers are not allowed."))
@@ -161,12 +166,14 @@ def power(op: Op, base: Scalar, exponent: Scalar) -> Tensor:
 
 @implements(aten.gcd.default)
 def gcd(op: Op, x: Tensor, y: Tensor) -> Tensor:
+    require_kind(op, op.dtype, "iu")
     return apply("gcd", op.cast(x), op.cast(y))
 
 
 @implements(aten.lcm.default)
 def lcm(op: Op, x: Tensor, y: Tensor) -> Tensor:
-    return abs(apply("floordiv", op.cast(x), gcd(op, x, y)) * op.cast(y))
+    divisor = gcd(op, x, y)
+    return abs(apply("floordiv", op.cast(x), divisor) * op.cast(y))
 
 
 def on_parts(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

@@ -55,6 +55,13 @@ def _lstm(*args: Any) -> Any:
         return torch.lstm(*args)
 
 
+def _max_pool1d(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Where it needs no gradient or indices, eager has a kernel whose result is row-major."""
+    result = function(*args, **kwargs)
+    is_plain = isinstance(result, torch.Tensor) and result.is_cpu and not result.requires_grad
+    return result.contiguous() if is_plain else result
+
+
 # Their own kernels can give only a real bool.
 _COMPARISONS: dict[str, Callable[..., Any]] = {"equal": _equal, "allclose": _allclose}
 
@@ -87,6 +94,8 @@ def lookup(front_end: TorchFrontEnd, scope: Scope, function: Any) -> Callable[..
         return partial(_call, scope, _COMPARISONS[name], name, *bound)
     if function is torch.lstm:
         return partial(_call, scope, _lstm, name)
+    if function is torch.max_pool1d or function is torch.nn.functional.max_pool1d:
+        return partial(_call, scope, partial(_max_pool1d, function), name)
     if function is torch.cond:
         return partial(_cond, scope)
     is_setting = name.lstrip("_").startswith("set_") and not is_method(function)

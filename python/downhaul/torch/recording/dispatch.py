@@ -19,8 +19,14 @@ from downhaul import _native
 from downhaul.errors import UnsupportedError
 from downhaul.locating import count_as_library, locate
 from downhaul.torch import aten as _decompositions  # noqa: F401
-from downhaul.torch.recording import reinterpretations, schemas, special_ops, views  # noqa: F401
-from downhaul.torch.recording.dtype_checks import DTypeChecks
+from downhaul.torch.recording import (
+    fake_ops,
+    reinterpretations,  # noqa: F401
+    schemas,
+    special_ops,
+    views,
+)
+from downhaul.torch.recording.eager_checks import EagerChecks
 from downhaul.torch.registry import COMPOSITES, DECOMPOSITIONS, Op
 from downhaul.torch.values.dtypes import from_torch, to_torch
 from downhaul.torch.values.fakes import Fakes
@@ -92,7 +98,7 @@ class Recorder(Fakes):
         self._unsupported = unsupported
         self._mode = _Mode(self)
         self._grad_mode = _GradModeOfCall()
-        self._dtype_checks = DTypeChecks(self)
+        self._eager_checks = EagerChecks(self)
         # Of the derivatives that flow into the op that the user has called.
         self.sources = 0
 
@@ -120,7 +126,7 @@ class Recorder(Fakes):
         kwargs = {name: self._owned(value) for name, value in kwargs.items()}
         if self.is_in_op:
             return self._dispatch(op, args, kwargs)
-        self._dtype_checks.check(op, args, kwargs)
+        self._eager_checks.check(op, args, kwargs)
         is_wanted = self._grad_mode.is_enabled and op in replacements.of_ops
         with torch.enable_grad() if is_wanted else nullcontext():
             self.sources = reduce(or_, map(self.enter, tensors_in((*args, *kwargs.values()))), 0)
@@ -137,9 +143,8 @@ class Recorder(Fakes):
 
     def run_fake(self, op: OpOverload, args: Args, kwargs: Kwargs) -> Any:
         """Checks the arguments, and gives results that stand for nothing yet."""
-        op, kwargs = special_ops.faked_as(op, kwargs)
         try:
-            returned = op(*args, **kwargs)
+            returned = fake_ops.run(op, args, kwargs)
         except _UNKNOWN_RESULTS:
             raise
         except Exception as error:
@@ -294,7 +299,7 @@ class Recorder(Fakes):
         names = [each.name for each in schemas.arguments(functional)]
         options = dict(zip(names, values, strict=False))
         is_real = not any(each.is_complex() for each in tensors_in(values))
-        if is_out and is_real and "dtype" in names and options.get("dtype") is None:
+        if is_real and "dtype" in names and options.get("dtype") is None:
             options["dtype"] = targets[0].dtype
         leading = [each.name for each in schemas.arguments(functional) if not each.is_keyword]
         operands = tuple(options.pop(name) for name in leading if name in options)

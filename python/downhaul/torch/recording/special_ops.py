@@ -39,13 +39,6 @@ QUERIES = frozenset(
         torch.ops.profiler._record_function_exit._RecordFunction,
     )
 )
-_LIKE_PRODUCTS = frozenset(
-    (
-        *(aten.floor_divide.default, aten.floor_divide.Scalar),
-        *(aten.__lshift__.Tensor, aten.__lshift__.Scalar),
-        *(aten.__rshift__.Tensor, aten.__rshift__.Scalar),
-    )
-)
 # `torch.tensor` passes them the real tensor that it has made.
 LITERALS = (aten.lift_fresh.default, aten.lift_fresh_copy.default)
 
@@ -190,17 +183,3 @@ def _constrain(recorder: Recorder, op: OpOverload, args: Args, kwargs: Kwargs) -
         torch._check(args[0] >= least)
     if (most := kwargs.get("max")) is not None:
         torch._check(args[0] <= most)
-
-
-def faked_as(op: OpOverload, kwargs: Kwargs) -> tuple[OpOverload, Kwargs]:
-    """An op whose fake gives the right dtype and strides for this one's result.
-
-    Those of the shift operators refuse a bool. Those of floored quotients and `copysign` get the
-    layout wrong.
-    """
-    is_floored = op._opname == "div" and kwargs.get("rounding_mode") == "floor"
-    if (is_floored and "out" not in kwargs) or op in _LIKE_PRODUCTS:
-        return aten.mul.Tensor, {}
-    if op is aten.copysign.Tensor:
-        return aten.div.Tensor, {}
-    return op, kwargs

@@ -9,6 +9,7 @@ import torch
 from torch._ops import OpOverload
 
 from downhaul.errors import UnsupportedError
+from downhaul.locating import locate
 from downhaul.torch.registry import aten
 from downhaul.torch.values.data_numbers import DataNumber, greatest, least
 from downhaul.torch.values.symbols import Symbols, data_size
@@ -76,6 +77,10 @@ def _squeeze(call: Viewing, x: Array, axes: int | Sequence[int] | None = None) -
 def _reshaped(call: Viewing, x: Array, shape: Shape) -> Array:
     strides = layout.reshaped_strides(x.shape, x.strides, shape)
     if strides is None:
+        if not depends_on_data(*x.shape, *shape):
+            # The fake op overlooks some gaps beside an axis of size 1.
+            cause = "view size is not compatible with input tensor's size and stride"
+            raise locate(RuntimeError(f"{cause}; use .reshape(...) instead"))
         strides = tuple(map(call.symbols.size_of, call.result.stride()))
     return x.reshaped_view(shape, strides)
 

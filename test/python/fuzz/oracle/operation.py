@@ -82,7 +82,8 @@ class Operation:
 
     @cached_property
     def is_complex(self):
-        return any(each.wide.dtype.kind == "c" for each in (self.result, *self.numbers))
+        results = map(self.operand, arrays_in(self.result.value))
+        return any(each.wide.dtype.kind == "c" for each in (*results, *self.numbers))
 
     @cached_property
     def _formats(self):

@@ -51,10 +51,13 @@ class Referee(Overseer):
             self._protected = before
 
     def oversee(self, name, function, args, kwargs):
+        if name == "getitem" and isinstance(args[0], torch.return_types.topk) and args[1]:
+            raise Undetermined("topk may give the place of any of equal elements")
         if not arrays_in(args) or (name == "getitem" and not is_array(args[0])) or name == "len":
             return function(*args, **kwargs)
         name, target = _written(name, args, kwargs)
         name = _SYNONYMS.get(name, name)
+        undefined.check_call(name, args, kwargs)
         if target is None:
             result = function(*args, **kwargs)
             radius = self._judge(Operation(name, function, args, kwargs, result, self.radius_of))
@@ -86,6 +89,8 @@ class Referee(Overseer):
 
     def _radius(self, op):
         results = arrays_in(op.result.value)
+        if any(each.dtype is torch.complex32 for each in results):
+            raise Undetermined("NumPy has no such dtype")
         if any(as_numpy(each).size > _MOST_ELEMENTS for each in results):
             raise Undetermined("it is too large")
         undefined.check(op, self.zeros_have_signs)

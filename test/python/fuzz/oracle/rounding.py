@@ -7,7 +7,7 @@ where nothing is known. An operation with no rule is exact, and takes only exact
 import numpy as np
 import torch
 
-from fuzz.arrays import is_floating
+from fuzz.arrays import as_numpy, is_floating
 from fuzz.oracle.hooks import Undetermined
 
 RULES = {}
@@ -39,9 +39,14 @@ def _fits(op, magnitude, quantum):
 @rule("getitem T mT t reshape transpose permute swapaxes moveaxis movedim flip roll squeeze")
 @rule("unsqueeze expand_dims expand broadcast_to copy clone contiguous flatten diagonal tril triu")
 @rule("concatenate cat stack tile repeat take index_select gather take_along_axis narrow")
-@rule("amax amin")
+@rule("amax")
 def _moving(op):
     return 0 if op.is_exact else op.again(lambda x: x.slack, positions=[0])
+
+
+@rule("amin")
+def _least(op):
+    return 0 if op.is_exact else -op.again(lambda x: -x.slack, positions=[0])
 
 
 @rule("max min")
@@ -129,7 +134,7 @@ def _spread(op):
     return abs(op.again(lambda x: x.wide + x.slack) - op.again(lambda x: x.wide - x.slack))
 
 
-@rule("tan sinh cosh arcsin arccos arccosh arctanh arctan2 hypot power float_power")
+@rule("tan arcsin arccos arccosh arctanh arctan2 hypot power float_power")
 @rule("reciprocal erfc angle deg2rad rad2deg")
 def _approximating(op, inherited=None):
     _require(op.is_exact or inherited is not None, "no bound is known")
@@ -142,6 +147,13 @@ def _approximating(op, inherited=None):
     inherited = 0 if inherited is None else inherited
     size = op.result.magnitude + inherited
     return np.where(size > op.huge, np.inf, inherited + ulps * op.eps * size + op.tiny)
+
+
+@rule("sinh cosh")
+def _hyperbolic(op):
+    """PyTorch's overflow as soon as `exp` does."""
+    radius = _approximating(op)
+    return np.where(abs(op.arrays[0].magnitude - np.log(op.huge) - 1) < 1, np.inf, radius)
 
 
 @rule("exp exp2 expm1 log log2 log10 log1p tanh arctan arcsinh cbrt erf sigmoid rsqrt")
@@ -174,12 +186,23 @@ def _multilinear(op):
     _require(is_finite or not op.is_complex or len(op.arrays) == 1, "infinite parts may be NaN")
     is_scaling = len(op.arrays) > 1 and any(each.wide.size == 1 for each in op.arrays)
     _require(is_finite or not is_scaling, "BLAS does not multiply by a single zero")
+    if op.name == "einsum" and not is_finite:
+        repeats = any(0 in as_numpy(x.value).strides or 1 in x.wide.shape for x in op.arrays)
+        _require(not repeats, "einsum takes a repeated factor out of its sum")
     total = op.again(lambda x: x.magnitude)
     quantum = np.prod([each.quantum for each in op.arrays])
     if op.is_exact and _fits(op, total.max(initial=0), quantum):
         return 0
     terms = op.again(lambda x: np.ones(x.wide.shape))
     return _summing(op, total, terms, 1)
+
+
+@rule("subtract.reduce subtract.accumulate")
+def _subtracting(op):
+    """It may be taken as a sum."""
+    [x] = op.arrays
+    _require(op.is_exact and _fits(op, x.magnitude.sum(), x.quantum), "it may round")
+    return 0
 
 
 @rule("mean")

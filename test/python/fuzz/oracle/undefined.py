@@ -31,6 +31,15 @@ _SIGN_READING = {"signbit", "copysign", "arctan2", "angle"}
 _DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod", "nextafter"}
 
 
+def check_call(name, args, kwargs):
+    """PyTorch overflows on the least int in these, and may end the process."""
+    truncates = kwargs.get("rounding_mode") == "trunc"
+    if name == "gcd" or (truncates and np.any(as_numpy(args[1]) == -1)):
+        tensors = [as_numpy(each) for each in args if isinstance(each, torch.Tensor)]
+        if any(x.dtype.kind == "i" and (x == np.iinfo(x.dtype).min).any() for x in tensors):
+            raise Undetermined("the least int has no negative")
+
+
 def check(op, zeros_have_signs):
     converts = op.name in _CONVERTING or "dtype" in op.kwargs or "out" in op.kwargs
     if converts and is_array(op.result.value):
@@ -43,6 +52,10 @@ def check(op, zeros_have_signs):
         tensors = [each.value for each in op.arrays]
         if len({x.dtype for x in tensors}) > 1 and not all(x.numel() for x in tensors):
             raise Undetermined("eager forgets to check the dtypes of an empty product")
+    if op.name == "pad" and "circular" in op.args[2:] and min(op.args[1]) < 0:
+        raise Undetermined("eager may leave a cropped circular pad unwritten")
+    if op.kwargs.get("padding") and op.name in _CONTRACTING and not op.arrays[1].is_finite:
+        raise Undetermined("only some of eager's convolutions multiply their padding")
     if _may_round_a_number(op):
         raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):
@@ -87,6 +100,9 @@ def _reads_sign_of_zero(op):
 def loses_signs_of_zeros(op):
     if not op.is_exact or op.name in _CONTRACTING or _is_scaled_sum(op):
         return True
+    if "where" in op.kwargs and op.name == "sum" and as_numpy(op.result.value).dtype.kind == "V":
+        # A sum of bfloat16 starts from a negative zero.
+        return True
     if op.name in _ORDERING or op.name in _SUMMING:
         return any(np.signbit(part[part == 0]).any() for x in op.numbers for part in x.parts)
     if op.name == "negative" and isinstance(op.result.value, torch.Tensor):
@@ -99,7 +115,7 @@ def loses_signs_of_zeros(op):
 def check_write(op, target):
     if _repeats_elements(as_numpy(target)):
         raise Undetermined("the elements of a written array overlap each other")
-    is_basic = op.name == "setitem" and not arrays_in(op.args[1])
+    is_basic = op.name == "setitem" and _is_basic(op.args[1])
     written = target[op.args[1]] if is_basic else target
     read = arrays_in([*op.args[0 if "out" in op.kwargs else 1 :], op.kwargs.get("where")])
     overlapping = [each for each in read if may_overlap(each, written)]
@@ -107,6 +123,11 @@ def check_write(op, target):
         raise Undetermined("eager may read what it has just written")
     if isinstance(target, torch.Tensor) and not is_basic:
         _check_distinct_places(op, target)
+
+
+def _is_basic(key):
+    items = key if isinstance(key, tuple) else (key,)
+    return not any(is_array(each) or isinstance(each, list) for each in items)
 
 
 def _repeats_elements(array):

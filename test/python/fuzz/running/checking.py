@@ -31,7 +31,12 @@ guard.adopt_device_allocator(_native.__file__)
 _FILE = "<fuzzed>"
 # The manual says that Downhaul accepts these.
 _NEEDLESS_ERRORS = re.compile(
-    "data type for einsum|an integer is required|must be of integral type"
+    "data type for einsum|an integer is required|must be of integral type|for ufunc reciprocal"
+)
+# A carry keeps its shape, a batch's members have one, and `torch.func` refuses such writes too.
+_LIMITS = re.compile(
+    r"ShapeError: (dh\.|vmap: the size of axis|.* before a trip of this loop)"
+    r"|RuntimeError: Output \d+ of \w+ is a view and is being modified inplace"
 )
 
 
@@ -54,6 +59,10 @@ def check(script):
         try:
             for call in names["CALLS"]:
                 verdict = calls.check(names["arguments"](*call))
+                if verdict.state == FAILED and settings.dynamo:
+                    control = _Calls(settings, names["program"], source, backend="eager")
+                    if control.check(names["arguments"](*call)) == verdict:
+                        return Verdict(UNDETERMINED, "Dynamo differs alike with no compiler")
                 if verdict.state in (FAILED, REFUSED):
                     return verdict._replace(details=f"In the call {call}: {verdict.details}")
                 tally.update([verdict.state])
@@ -87,13 +96,13 @@ def _compiler_for(settings):
 
 
 class _Calls:
-    def __init__(self, settings, program, source):
+    def __init__(self, settings, program, source, backend="downhaul"):
         self.settings = settings
         self.code = instrumented(f"{source}\nresults = program(*given)")
         self.parameters = list(inspect.signature(program).parameters)
         self.returned = re.findall(r"\w+", source.rpartition("return")[2])
         if settings.dynamo:
-            self.compiled = torch.compile(program, backend="downhaul", dynamic=settings.dynamic)
+            self.compiled = torch.compile(program, backend=backend, dynamic=settings.dynamic)
         else:
             target = "cuda" if settings.is_cuda else "cpu"
             self.compiled = dh.jit(program, dynamic=settings.dynamic, target=target)
@@ -163,8 +172,7 @@ class _Calls:
         summary = f"{type(error).__name__}: {str(error).partition('\n')[0]}"
         kind = re.sub(r"[-\d]+|`\w+`|\w+\[[^]]*\]", "_", summary)[:90]
         details = "".join(traceback.format_exception(error, limit=-6))
-        # A carry keeps its shape, and all members of a batch have one.
-        is_limit = summary.startswith(("ShapeError: dh.", "ShapeError: vmap: the size of axis"))
+        is_limit = _LIMITS.match(summary)
         if is_limit or isinstance(error, dh.UnsupportedError | dh.TraceError | NotImplementedError):
             return Verdict(RAISED if expected else REFUSED, kind, details)
         if isinstance(error, torch._dynamo.exc.TorchRuntimeError) and not expected:
