@@ -14,8 +14,14 @@ def _may_have_nan(x: Any) -> bool:
     return x.dtype.kind in "fc"
 
 
-def _without_nan(a: Any, fill: float) -> Any:
+def _copied(a: Any) -> Any:
+    """Eager replaces NaN in a copy, whose layout the result follows."""
     x = traced(a)
+    return x.copy("K") if _may_have_nan(x) else x
+
+
+def _without_nan(a: Any, fill: float) -> Any:
+    x = _copied(a)
     return np.where(np.isnan(x), x.dtype.type(fill), x) if _may_have_nan(x) else x
 
 
@@ -85,7 +91,7 @@ def nanmean(
     *,
     where: Any = True,
 ) -> Any:
-    x = traced(a)
+    x = _copied(a)
     _check_inexact("nanmean", x, dtype, out)
     return x.mean(axis, dtype, out, keepdims, where=_counted(x, where))
 
@@ -103,7 +109,7 @@ def _define_spread(function: Any, method: str) -> None:
         where: Any = True,
         correction: Any = None,
     ) -> Any:
-        x = traced(a)
+        x = _copied(a)
         _check_inexact(function.__name__, x, dtype, out)
         counted = _counted(x, where)
         options = {"where": counted, "correction": correction}

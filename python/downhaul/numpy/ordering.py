@@ -42,6 +42,18 @@ def elementwise_order(operands: Iterable[object], rank: int, order: Any = "K") -
     return iteration_order([(array.shape, array.strides) for array in arrays], rank)
 
 
+def reduced_order(array: Array, mask: Array | None) -> Order:
+    order = elementwise_order([array, mask], array.ndim)
+    if list(order) != sorted(order) and _has_no_memory(array):
+        return elementwise_order([mask], array.ndim)
+    return order
+
+
+def _has_no_memory(array: Array) -> bool:
+    """NumPy gives a new empty array strides of 0."""
+    return any(not depends_on_data(size) and size == 0 for size in array.storage.root.shape)
+
+
 def iteration_order(layouts: Sequence[tuple[Shape, Strides]], rank: int) -> Order:
     """The order that suits all operands. A stride of 0 has no say, and row-major wins a dispute."""
     if rank < 2:
@@ -101,14 +113,15 @@ def _insert(axes: list[int], axis: int, voters: list[tuple[int, Weights]], sign:
 def joined_order(parts: Sequence[Array], along: int) -> Order:
     """Likewise for a concatenation, where only axes of size 1 have no say."""
 
+    layouts = [(part.shape, part.strides) for part in parts]
+
     def weights() -> list[Weights]:
         return list(
             {
                 tuple(
-                    0 if is_one(n) else layout.magnitude(s) + 1
-                    for n, s in zip(part.shape, part.strides, strict=True)
+                    0 if is_one(n) else layout.magnitude(s) + 1 for n, s in zip(*each, strict=True)
                 )
-                for part in parts
+                for each in layouts
             }
         )
 
@@ -118,9 +131,10 @@ def joined_order(parts: Sequence[Array], along: int) -> Order:
             _insert(outside_in, axis, [(w[axis], w) for w in votes if w[axis]], -1)
         return outside_in
 
-    # Parts of size 1 on this axis have no say on it, though the result's is longer.
     if list(result := order(weights())) != sorted(result):
+        # Parts of size 1 on this axis have no say on it, though the result's is longer.
         _guard_ones(part.shape[along] for part in parts)
+        layouts = [(x.shape, (0,) * x.ndim if _has_no_memory(x) else x.strides) for x in parts]
     return _settled(order, weights, [part.shape for part in parts])
 
 

@@ -11,7 +11,7 @@ from downhaul.numpy import folding, registry
 from downhaul.numpy.array import Traced, TracedArray
 from downhaul.numpy.operands import deliver, described, to_array, to_axes, to_destination, to_int
 from downhaul.numpy.ordering import iteration_order
-from downhaul.numpy.reductions import Reduction, as_inexact
+from downhaul.numpy.reductions import Reduction
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import loop_dtypes
 from downhaul.tracing import decompositions, derivatives, primitives
@@ -23,7 +23,6 @@ from downhaul.tracing.sizes import (
     Shape,
     common_shape,
     element_count,
-    is_bfloat16,
 )
 from downhaul.tracing.storage import Array
 from downhaul.tracing.tensor import Tensor, apply, compare, conjugate, convert, squared_magnitude
@@ -135,8 +134,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> TracedArray:
 @implements(np.linalg.norm, folds=True)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Traced:
     reduction = Reduction("norm", x, axis, keepdims)
-    dtype = FLOAT64 if is_bfloat16(reduction.array.dtype) else None
-    values, rank = as_inexact(reduction.array, dtype), len(reduction.axes)
+    if reduction.array.dtype.kind not in "fc":
+        reduction.convert(FLOAT64)
+    values, rank = reduction.array.read(), len(reduction.axes)
     order = folding.concrete(ord)
     if rank not in (1, 2) and (order is not None or axis is not None):
         raise ValueError(f"norm: a norm is over one or two axes, not {rank}")

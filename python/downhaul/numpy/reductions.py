@@ -20,7 +20,7 @@ from downhaul.numpy.operands import (
     to_tensor,
 )
 from downhaul.numpy.operators import to_number
-from downhaul.numpy.ordering import elementwise_order, without_axes
+from downhaul.numpy.ordering import copy_order, reduced_order, without_axes
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import to_mask
 from downhaul.tracing import decompositions, derivatives, masks, primitives
@@ -116,11 +116,16 @@ class Reduction:
         exact = total if is_inexact(x.dtype) else convert(total, FLOAT64)
         return convert(exact / self.count(exact.dtype), x.dtype)
 
+    def convert(self, dtype: DType) -> None:
+        """As `astype` does, since the result follows the layout of that copy."""
+        if self.array.dtype != dtype:
+            self.array = Array.holding(convert(self.array.read(), dtype), copy_order(self.array))
+
     def keep(self, result: Tensor) -> Tensor:
         return primitives.reshape(result, kept_shape(self.array.shape, self.axes))
 
     def deliver(self, result: Tensor, out: Any = None) -> Traced:
-        order = elementwise_order([self.array, self.mask], self.array.ndim)
+        order = reduced_order(self.array, self.mask)
         if self.keepdims:
             return deliver(self.name, self.keep(result), order, out, "unsafe")
         return deliver(self.name, result, without_axes(order, self.axes), out, "unsafe")
@@ -352,5 +357,6 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
 @implements(np.count_nonzero, folds=True)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Traced:
     reduction = Reduction("count_nonzero", a, axis, keepdims)
-    ones = convert(convert(reduction.array.read(), BOOL), INT64)
+    reduction.convert(BOOL)
+    ones = convert(reduction.array.read(), INT64)
     return reduction.deliver(reduction.combine("add", ones))

@@ -17,6 +17,8 @@ import downhaul as dh
         lambda x, y: (x[1::2].copysign(y[:2]), x.int().copysign(y), x.xlogy(y.abs().contiguous())),
         lambda x, y: (2**x, torch.isin(x, y), F.logsigmoid(x)),
         lambda x, y: (F.max_pool1d(x, 2), torch.max_pool1d(x, 2), torch.nn.MaxPool1d(2)(x)),
+        lambda x, y: (x.half()[:1].expand_as(y) * y.half(), y.add(x[:1].expand_as(y), alpha=2)),
+        lambda x, y: x.contiguous().add(y[0].expand_as(y), alpha=2),
         *(
             lambda x, y, op=op: (op(x[:, :1].expand_as(y), y), op(y[0, 0, 0], x[::2]))
             for op in (torch.logical_and, torch.logaddexp, torch.heaviside, torch.complex)
@@ -43,6 +45,9 @@ def test_layouts(function):
         (lambda x: torch.full((9000,), 300, dtype=torch.int8), "overflow"),
         (lambda x: torch.full_like(x, math.nan), "overflow"),
         (lambda x: x.int().index_fill(0, x[:1], 2**40), "overflow"),
+        (lambda x: F.pad(x[:0], (2, -1)), "non-negative"),
+        (lambda x: True - x.float(), "Subtraction"),
+        (lambda x: (x > 0).repeat(500).topk(2), "topk"),
         (lambda x: x.float().gcd(x.float()), "gcd"),
         (lambda x: x.float().lcm(x.float()), "lcm"),
         (lambda x: x.view(3, 1, 4)[..., :2].view(2, -1), "not compatible"),
@@ -84,6 +89,18 @@ def test_a_number_that_only_the_run_knows_must_fit(dtype, fitting, overflowing, 
 def test_an_ops_python_version_raises_what_its_kernel_does(dynamic):
     with pytest.raises(RuntimeError, match="matmul"):
         dh.jit(lambda x: x[0] @ x[1], dynamic=dynamic)(torch.arange(12))
+
+
+def test_pooling_has_eagers_layout_under_dynamo():
+    def f(x):
+        return F.max_pool1d(x, 2)
+
+    assert_matches_eager(f, sample(4, 5, 3).mT, compiled=torch.compile(f, backend="downhaul"))
+
+
+def test_no_index_selects_from_an_empty_axis():
+    with pytest.raises(IndexError, match="size 0"):
+        dh.jit(lambda x, ids: x[ids[0]])(torch.ones(0), torch.tensor([0]))
 
 
 def test_a_scan_in_place_has_its_tensors_dtype():

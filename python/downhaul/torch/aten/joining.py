@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from downhaul.torch.aten.axes import flipped, take, to_axis, unsqueezed
+from downhaul.torch.aten.requirements import require
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, composite, delegate, implements
 from downhaul.tracing import windows
 from downhaul.tracing.primitives import concat, flat, iota, narrow, reshape
@@ -65,7 +66,11 @@ def _margins(padding: Sequence[Size], rank: int) -> list[tuple[Size, Size]]:
 
 @implements(aten.constant_pad_nd.default)
 def constant_pad(op: Op, x: Tensor, padding: Sequence[Size], value: Scalar) -> Tensor:
-    return windows.pad(x, _margins(padding, x.ndim), as_tensor(value, x.dtype))
+    margins = _margins(padding, x.ndim)
+    for size, margin in zip(x.shape, margins, strict=True):
+        cropped = [-each for each in margin if each < 0]
+        require(op, not cropped or sum(cropped) <= size, "to crop no more than an axis has")
+    return windows.pad(x, margins, as_tensor(value, x.dtype))
 
 
 def _reflected(places: Tensor, last: Size) -> Tensor:

@@ -63,6 +63,8 @@ def sort(
 
 @implements(aten.topk.default)
 def topk(op: Op, x: Tensor, k: Size, dim: Size, largest: bool, is_sorted: bool) -> list[Tensor]:
+    require_kind(op, x.dtype, "iuf")
+
     def choose(lanes: Tensor) -> Tensor:
         if is_one(k) and largest:
             return unsqueezed(arg_extreme("max", lanes, lanes.ndim - 1), -1)

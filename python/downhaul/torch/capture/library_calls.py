@@ -15,6 +15,7 @@ from downhaul import _native
 from downhaul.errors import UnsupportedError
 from downhaul.torch import higher_order
 from downhaul.torch.capture import custom_functions
+from downhaul.torch.recording import fake_ops
 from downhaul.tracing.capture import libraries
 from downhaul.tracing.capture.containers import plain
 from downhaul.tracing.capture.opaque import Opaque
@@ -55,13 +56,6 @@ def _lstm(*args: Any) -> Any:
         return torch.lstm(*args)
 
 
-def _max_pool1d(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Where it needs no gradient or indices, eager has a kernel whose result is row-major."""
-    result = function(*args, **kwargs)
-    is_plain = isinstance(result, torch.Tensor) and result.is_cpu and not result.requires_grad
-    return result.contiguous() if is_plain else result
-
-
 # Their own kernels can give only a real bool.
 _COMPARISONS: dict[str, Callable[..., Any]] = {"equal": _equal, "allclose": _allclose}
 
@@ -94,8 +88,6 @@ def lookup(front_end: TorchFrontEnd, scope: Scope, function: Any) -> Callable[..
         return partial(_call, scope, _COMPARISONS[name], name, *bound)
     if function is torch.lstm:
         return partial(_call, scope, _lstm, name)
-    if function is torch.max_pool1d or function is torch.nn.functional.max_pool1d:
-        return partial(_call, scope, partial(_max_pool1d, function), name)
     if function is torch.cond:
         return partial(_cond, scope)
     is_setting = name.lstrip("_").startswith("set_") and not is_method(function)
@@ -106,7 +98,7 @@ def lookup(front_end: TorchFrontEnd, scope: Scope, function: Any) -> Callable[..
         front_end.arguments.guard_offset(function.__self__)
     if name.lstrip("_").startswith(_HARMLESS):
         return function  # type: ignore[no-any-return]
-    return partial(_call, scope, function, name)
+    return partial(_call, scope, fake_ops.as_in_eager(function), name)
 
 
 def _call(scope: Scope, function: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

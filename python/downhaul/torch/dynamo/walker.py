@@ -16,6 +16,7 @@ from downhaul.errors import UnsupportedError
 from downhaul.locating import call_at, is_user_file
 from downhaul.torch import higher_order
 from downhaul.torch.dynamo import blocks
+from downhaul.torch.recording import fake_ops
 
 type Values = dict[fx.Node, Any]
 
@@ -87,7 +88,7 @@ def walk(nodes: Sequence[fx.Node], values: Values, step: Callable[[fx.Node, Valu
 
 def trace_node(node: fx.Node, values: Values) -> Any:
     args, kwargs = resolve((node.args, node.kwargs), values)
-    function = _function(node)
+    function = fake_ops.as_in_eager(_function(node))
     if isinstance(function, HigherOrderOperator):
         function = _HIGHER_ORDER.get(function.name(), partial(_refuse, function.name()))
         if function is _register_hook and len(node.args[0].users) > 1:

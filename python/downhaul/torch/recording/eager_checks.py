@@ -52,7 +52,9 @@ class EagerChecks:
         dtypes = {x.dtype for x in tensors} | {x for x in leaves if type(x) is torch.dtype}
         numbers = _numbers(op, given)
         literals = [each for each in numbers.values() if type(each) in (int, float, complex)]
-        if not (tensors or op in _FILLS) or (dtypes in _ORDINARY and all(map(_is_tame, literals))):
+        # Subtraction refuses a bool.
+        is_tame = all(map(_is_tame, literals)) and type(given.get("other")) is not bool
+        if not (tensors or op in _FILLS) or (dtypes in _ORDINARY and is_tame):
             return
         key = op, *map(_kind, leaves), *literals
         if key not in self._passed:

@@ -1,10 +1,13 @@
 """Runs PyTorch's fake ops, and corrects their layouts and errors where its kernels' differ."""
 
 import traceback
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
+from torch._prims_common import compute_elementwise_output_strides
 from torch.utils._pytree import tree_map
 
 from downhaul.torch.registry import aten
@@ -17,23 +20,16 @@ _TYPED_LIKE_PRODUCTS = frozenset(
         *(aten.__rshift__.Tensor, aten.__rshift__.Scalar),
     )
 )
-# An operand that is converted has a say in the layout that it had not while it was expanded.
-_LAID_OUT_LIKE = {
-    **dict.fromkeys(
-        (
-            *(aten.logical_and.default, aten.logical_or.default, aten.logical_xor.default),
-            *(aten.heaviside.default, aten.complex.default, aten.polar.default),
-        ),
-        aten.mul.Tensor,
-    ),
-    **dict.fromkeys(
-        (
-            *(aten.copysign.Tensor, aten.logaddexp.default, aten.logaddexp2.default),
-            *(aten.xlogy.Tensor, aten.special_xlog1py.default),
-        ),
-        aten.div.Tensor,
-    ),
-}
+_FROM_PARTS = (aten.complex.default, aten.polar.default)
+# The fakes of these get any layout wrong, and other elementwise ones that of an expanded operand.
+_MISLAID = frozenset(
+    (
+        *(aten.logical_and.default, aten.logical_or.default, aten.logical_xor.default),
+        *(aten.heaviside.default, *_FROM_PARTS),
+        *(aten.copysign.Tensor, aten.logaddexp.default, aten.logaddexp2.default),
+        *(aten.xlogy.Tensor, aten.special_xlog1py.default),
+    )
+)
 _ROW_MAJOR = frozenset(
     (
         *(aten.pow.Scalar, aten.log_sigmoid_forward.default),
@@ -46,11 +42,49 @@ _IN_PYTHON = ("torch._decomp", "torch._refs", "torch._prims", "torch._meta_regis
 def run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_floored = op._opname == "div" and kwargs.get("rounding_mode") == "floor"
     if (is_floored and "out" not in kwargs) or op in _TYPED_LIKE_PRODUCTS:
-        return aten.mul.Tensor(*args)
+        op, kwargs = aten.mul.Tensor, {}
     returned = op(*args, **kwargs)
-    if op in _LAID_OUT_LIKE:
-        return torch.empty_like(_LAID_OUT_LIKE[op](*args), dtype=returned.dtype)
-    return tree_map(lambda x: x.new_empty(x.shape), returned) if op in _ROW_MAJOR else returned
+    if op in _ROW_MAJOR:
+        return tree_map(lambda x: x.new_empty(x.shape), returned)
+    operands = [each for each in args if isinstance(each, torch.Tensor)]
+    if len(operands) > 1 and (
+        op in _MISLAID or (_is_iterated(op) and any(map(_is_expanded, operands)))
+    ):
+        return _laid_out(op, returned, operands)
+    return returned
+
+
+@cache
+def _is_iterated(op: OpOverload) -> bool:
+    is_new = not op._schema.is_mutable and len(op._schema.returns) == 1
+    return is_new and torch.Tag.pointwise in op.tags and op.overloadpacket is not aten.masked_fill
+
+
+def _is_expanded(x: torch.Tensor) -> bool:
+    return any(type(stride) is int and not stride for stride in x.stride())
+
+
+def _laid_out(op: OpOverload, result: torch.Tensor, operands: list[torch.Tensor]) -> torch.Tensor:
+    """A kernel first copies the operands that do not have the dtype which it computes in."""
+    is_promoted = result.dtype is not torch.bool and op not in _FROM_PARTS
+    dtype = result.dtype if is_promoted else torch.result_type(*operands[-2:])
+    kept = int(op is aten.where.self)
+    converted = [*operands[:kept], *(each.to(dtype) for each in operands[kept:])]
+    strides = compute_elementwise_output_strides(*(x.expand(result.shape) for x in converted))
+    return result.new_empty_strided(result.shape, strides)
+
+
+def as_in_eager(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For PyTorch's functions that choose other ops for fake tensors than for real ones."""
+    is_pooling = function is torch.max_pool1d or function is torch.nn.functional.max_pool1d
+    return partial(_max_pool1d, function) if is_pooling else function
+
+
+def _max_pool1d(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Where it needs no gradient or indices, eager has a kernel whose result is row-major."""
+    result = function(*args, **kwargs)
+    is_plain = isinstance(result, torch.Tensor) and result.is_cpu and not result.requires_grad
+    return result.contiguous() if is_plain else result
 
 
 def is_complaint(error: AssertionError) -> bool:

@@ -156,6 +156,8 @@ def _slice(call: Viewing, x: Array, axis: int, start: Any, end: Any, step: Any) 
 @view(aten.select.int)
 def _select(call: Viewing, x: Array, axis: int, index: Any) -> Array:
     length, index = _length(x, axis), call.symbols.number_of(index)
+    if same(x.shape[axis], 0):
+        raise locate(IndexError("select(): index out of range for an axis of size 0"))
     position = _from_start(index, length)
     if DataNumber in (type(index), type(length)):
         is_inside = (position >= 0) & (position < length)

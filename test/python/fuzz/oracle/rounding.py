@@ -186,6 +186,8 @@ def _multilinear(op):
     _require(is_finite or not op.is_complex or len(op.arrays) == 1, "infinite parts may be NaN")
     is_scaling = len(op.arrays) > 1 and any(each.wide.size == 1 for each in op.arrays)
     _require(is_finite or not is_scaling, "BLAS does not multiply by a single zero")
+    is_padded = len(op.arrays) > 1 and op.result.value.dtype is torch.bfloat16
+    _require(is_finite or not is_padded, "oneDNN multiplies neighbouring elements by zero")
     if op.name == "einsum" and not is_finite:
         repeats = any(0 in as_numpy(x.value).strides or 1 in x.wide.shape for x in op.arrays)
         _require(not repeats, "einsum takes a repeated factor out of its sum")

@@ -28,11 +28,14 @@ _CONTRACTING = {
 }
 _ADDING = {"add", "subtract", "diff", "index_add"}
 _SIGN_READING = {"signbit", "copysign", "arctan2", "angle"}
-_DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod", "nextafter"}
+_DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod"}
+_DIVIDING |= {"nextafter", "spacing"}
 
 
 def check_call(name, args, kwargs):
-    """PyTorch overflows on the least int in these, and may end the process."""
+    """Calls that may never return, or end the process."""
+    if name == "take" and kwargs.get("mode") == "wrap" and not args[0].size:
+        raise Undetermined("NumPy may wrap an index into an empty axis for ever")
     truncates = kwargs.get("rounding_mode") == "trunc"
     if name == "gcd" or (truncates and np.any(as_numpy(args[1]) == -1)):
         tensors = [as_numpy(each) for each in args if isinstance(each, torch.Tensor)]
@@ -52,14 +55,33 @@ def check(op, zeros_have_signs):
         tensors = [each.value for each in op.arrays]
         if len({x.dtype for x in tensors}) > 1 and not all(x.numel() for x in tensors):
             raise Undetermined("eager forgets to check the dtypes of an empty product")
+    if op.name == "log_softmax" and not is_floating(op.result.value):
+        raise Undetermined("eager forgets to check the dtype of an empty tensor")
     if op.name == "pad" and "circular" in op.args[2:] and min(op.args[1]) < 0:
         raise Undetermined("eager may leave a cropped circular pad unwritten")
     if op.kwargs.get("padding") and op.name in _CONTRACTING and not op.arrays[1].is_finite:
         raise Undetermined("only some of eager's convolutions multiply their padding")
+    if _takes_layout_of_empty_view(op):
+        raise Undetermined("an empty view has no certain strides")
+    if op.name == "isin" and _rounds_integers(op):
+        raise Undetermined("NumPy takes integers that round alike for members of the set")
     if _may_round_a_number(op):
         raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):
         raise Undetermined("a zero may have either sign")
+
+
+def _takes_layout_of_empty_view(op):
+    result = op.result.value
+    if not isinstance(result, np.ndarray) or result.flags.c_contiguous:
+        return False
+    return any(not x.value.size and any(x.value.strides) for x in op.arrays)
+
+
+def _rounds_integers(op):
+    common = np.result_type(*(np.float32 if is_floating(x.value) else x.value for x in op.arrays))
+    integers = [x for x in op.arrays if not is_floating(x.value)]
+    return common.kind == "f" and any((x.magnitude > 2**53).any() for x in integers)
 
 
 def _is_scaled_sum(op):

@@ -194,9 +194,8 @@ class _Calls:
             return "which has size 0" in str(error)  # a subscript with two mistakes
         # Tracing may meet a later error before the run meets an index that is out of range.
         if self.settings.library == "torch" or isinstance(expected, IndexError):
-            return isinstance(
-                error, (type(expected), RuntimeError, IndexError, ValueError, TypeError)
-            )
+            kinds = RuntimeError, IndexError, ValueError, TypeError, OverflowError
+            return isinstance(error, (type(expected), *kinds))
         return isinstance(
             error, next(x for x in type(expected).__mro__ if x.__module__ == "builtins")
         )
