@@ -42,9 +42,10 @@ def elementwise_order(operands: Iterable[object], rank: int, order: Any = "K") -
     return iteration_order([(array.shape, array.strides) for array in arrays], rank)
 
 
-def reduced_order(array: Array, mask: Array | None) -> Order:
+def reduced_order(array: Array, mask: Array | None, axes: Sequence[int]) -> Order:
+    """With the reduced `axes` still in it."""
     order = elementwise_order([array, mask], array.ndim)
-    if list(order) != sorted(order) and _has_no_memory(array):
+    if list(kept := without_axes(order, axes)) != sorted(kept) and _has_no_memory(array):
         return elementwise_order([mask], array.ndim)
     return order
 

@@ -125,7 +125,7 @@ class Reduction:
         return primitives.reshape(result, kept_shape(self.array.shape, self.axes))
 
     def deliver(self, result: Tensor, out: Any = None) -> Traced:
-        order = reduced_order(self.array, self.mask)
+        order = reduced_order(self.array, self.mask, self.axes)
         if self.keepdims:
             return deliver(self.name, self.keep(result), order, out, "unsafe")
         return deliver(self.name, result, without_axes(order, self.axes), out, "unsafe")

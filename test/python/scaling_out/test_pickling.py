@@ -7,6 +7,7 @@ import sys
 import zipfile
 from functools import partial
 from io import BytesIO
+from pathlib import Path
 from types import ModuleType
 
 import cloudpickle
@@ -97,6 +98,14 @@ def test_copies_compute_alike_and_are_traced_once(name):
     np.testing.assert_equal(copy.deepcopy(function)(X), expected)
     assert_array_equal(counts(), before)
     assert tokenize(function, ensure_deterministic=True) == token
+
+
+def test_stored_pickles_still_open():
+    """The file holds a pickle of `CALLABLES` from the first release that could make one."""
+    stored = pickle.loads(Path(__file__).with_name("callables.pickle").read_bytes())
+    assert len(stored) == 14
+    for name, function in stored.items():
+        np.testing.assert_equal(function(X), CALLABLES[name](X), name)
 
 
 def test_what_can_be_imported_goes_by_name():

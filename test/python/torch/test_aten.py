@@ -162,9 +162,3 @@ def test_a_sample_of_opinfo_passes():
     command = [sys.executable, HERE / "opinfo.py", "--shard", "31/40", "--samples", "2"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-
-
-@pytest.mark.parametrize("function", [torch.softmax, torch.log_softmax])
-def test_a_softmax_of_no_integers_is_refused_like_one_of_some(function):
-    with pytest.raises(NotImplementedError, match="is not defined for int32"):
-        dh.jit(lambda x: function(x, 1))(torch.zeros(0, 3, dtype=torch.int32))

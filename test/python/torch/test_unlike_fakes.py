@@ -19,6 +19,8 @@ import downhaul as dh
         lambda x, y: (F.max_pool1d(x, 2), torch.max_pool1d(x, 2), torch.nn.MaxPool1d(2)(x)),
         lambda x, y: (x.half()[:1].expand_as(y) * y.half(), y.add(x[:1].expand_as(y), alpha=2)),
         lambda x, y: x.contiguous().add(y[0].expand_as(y), alpha=2),
+        lambda x, y: (x[0].T[None].mT.clone()[:, [0, -1]], x[(y[0] > 0).long().T]),
+        lambda x, y: x.new_ones(3, 1, 4).permute(1, 2, 0)[:, [0, -1]],
         *(
             lambda x, y, op=op: (op(x[:, :1].expand_as(y), y), op(y[0, 0, 0], x[::2]))
             for op in (torch.logical_and, torch.logaddexp, torch.heaviside, torch.complex)
@@ -101,6 +103,12 @@ def test_pooling_has_eagers_layout_under_dynamo():
 def test_no_index_selects_from_an_empty_axis():
     with pytest.raises(IndexError, match="size 0"):
         dh.jit(lambda x, ids: x[ids[0]])(torch.ones(0), torch.tensor([0]))
+
+
+def test_an_empty_softmax_takes_any_dtype():
+    for dtype in torch.int32, torch.complex64:
+        x = torch.ones(0, 3, dtype=dtype)
+        assert_matches_eager(lambda x: (x.softmax(1), x.log_softmax(0)), x)
 
 
 def test_a_scan_in_place_has_its_tensors_dtype():

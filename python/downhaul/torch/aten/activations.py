@@ -12,6 +12,7 @@ from downhaul.torch.aten.requirements import require_kind
 from downhaul.torch.registry import Op, Scalar, aten, composite, implements
 from downhaul.tracing import primitives
 from downhaul.tracing.derivatives import only_where, stop_gradient
+from downhaul.tracing.sizes import is_empty
 from downhaul.tracing.special_functions import logistic
 from downhaul.tracing.tensor import Tensor, apply, compare, convert, select
 
@@ -139,6 +140,8 @@ def _peak(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @implements(aten._softmax)
 def softmax(op: Op, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    if is_empty(x.shape):
+        return x
     require_kind(op, x.dtype, "f")
     x, axes = wide(x), _axes(x, axis)
     powers = apply("exp", x - _peak(x, axes))
@@ -147,6 +150,8 @@ def softmax(op: Op, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
 
 @implements(aten._log_softmax)
 def log_softmax(op: Op, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    if is_empty(x.shape):
+        return x
     require_kind(op, x.dtype, "f")
     x, axes = wide(x), _axes(x, axis)
     shifted = x - _peak(x, axes)

@@ -46,6 +46,8 @@ def run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     returned = op(*args, **kwargs)
     if op in _ROW_MAJOR:
         return tree_map(lambda x: x.new_empty(x.shape), returned)
+    if op is aten.index.Tensor:
+        return _indexed(returned, *args)
     operands = [each for each in args if isinstance(each, torch.Tensor)]
     if len(operands) > 1 and (
         op in _MISLAID or (_is_iterated(op) and any(map(_is_expanded, operands)))
@@ -72,6 +74,27 @@ def _laid_out(op: OpOverload, result: torch.Tensor, operands: list[torch.Tensor]
     converted = [*operands[:kept], *(each.to(dtype) for each in operands[kept:])]
     strides = compute_elementwise_output_strides(*(x.expand(result.shape) for x in converted))
     return result.new_empty_strided(result.shape, strides)
+
+
+def _indexed(result: torch.Tensor, x: torch.Tensor, indices: list[Any]) -> torch.Tensor:
+    """The indices have a say in the layout too."""
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    operands = x, *given.values()
+    if any(each._has_symbolic_sizes_strides for each in (result, *operands)):
+        return result
+    has_mask = any(each.dtype in (torch.bool, torch.uint8) for each in given.values())
+    if has_mask or all(each.is_contiguous() for each in operands):
+        return result
+    before = min(given) if max(given) - min(given) < len(given) else 0
+    strides = [stride for axis, stride in enumerate(x.stride()) if axis not in given]
+    shape = torch.broadcast_shapes(*(each.shape for each in given.values()))
+    padded = (1,) * before + shape + (1,) * (len(strides) - before)
+    strides[before:before] = [0] * len(shape)
+    places = (each.expand(shape).reshape(padded).expand(result.shape) for each in given.values())
+    source = x.new_empty_strided(result.shape, strides)
+    return result.new_empty_strided(
+        result.shape, compute_elementwise_output_strides(source, *places)
+    )
 
 
 def as_in_eager(function: Callable[..., Any]) -> Callable[..., Any]:

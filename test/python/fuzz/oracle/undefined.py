@@ -65,6 +65,8 @@ def check(op, zeros_have_signs):
         raise Undetermined("an empty view has no certain strides")
     if op.name == "isin" and _rounds_integers(op):
         raise Undetermined("NumPy takes integers that round alike for members of the set")
+    if op.name in ("remainder", "fmod", "floor_divide", "divide") and _has_huge_quotient(op):
+        raise Undetermined("PyTorch's vector remainder is NaN where the quotient overflows")
     if _may_round_a_number(op):
         raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):
@@ -82,6 +84,16 @@ def _rounds_integers(op):
     common = np.result_type(*(np.float32 if is_floating(x.value) else x.value for x in op.arrays))
     integers = [x for x in op.arrays if not is_floating(x.value)]
     return common.kind == "f" and any((x.magnitude > 2**53).any() for x in integers)
+
+
+def _has_huge_quotient(op):
+    result = op.result.value
+    is_plain = op.name == "divide" and op.kwargs.get("rounding_mode") != "floor"
+    if is_plain or not (isinstance(result, torch.Tensor) and result.is_floating_point()):
+        return False
+    a, b = op.numbers
+    largest = 1e300 if result.dtype is torch.float64 else 1e38
+    return ((a.magnitude / largest > b.magnitude) & (b.magnitude > 0)).any()
 
 
 def _is_scaled_sum(op):

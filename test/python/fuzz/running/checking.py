@@ -169,6 +169,8 @@ class _Calls:
         return seen
 
     def _judge_error(self, error, expected, lines_reached):
+        if isinstance(error, torch._dynamo.exc.BackendCompilerFailed):
+            error = error.inner_exception
         summary = f"{type(error).__name__}: {str(error).partition('\n')[0]}"
         kind = re.sub(r"[-\d]+|`\w+`|\w+\[[^]]*\]", "_", summary)[:90]
         details = "".join(traceback.format_exception(error, limit=-6))
