@@ -10,6 +10,7 @@ from downhaul.tracing.layout import Order, Strides
 from downhaul.tracing.sizes import Shape, Size, is_one, is_static
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
+from downhaul.tracing.trace import current_trace
 
 # For each axis, how far out an operand wants it, or 0.
 type Weights = tuple[int, ...]
@@ -45,9 +46,14 @@ def elementwise_order(operands: Iterable[object], rank: int, order: Any = "K") -
 def reduced_order(array: Array, mask: Array | None, axes: Sequence[int]) -> Order:
     """With the reduced `axes` still in it."""
     order = elementwise_order([array, mask], array.ndim)
-    if list(kept := without_axes(order, axes)) != sorted(kept) and _has_no_memory(array):
+    if _differs_if_small(without_axes(order, axes)) and _has_no_memory(array):
         return elementwise_order([mask], array.ndim)
     return order
+
+
+def _differs_if_small(order: Order) -> bool:
+    """Sizes of 0 and 1 may make a result row-major. A guard for that would constrain an export."""
+    return list(order) != sorted(order) and not current_trace().allows_size_one
 
 
 def _has_no_memory(array: Array) -> bool:
@@ -113,7 +119,6 @@ def _insert(axes: list[int], axis: int, voters: list[tuple[int, Weights]], sign:
 
 def joined_order(parts: Sequence[Array], along: int) -> Order:
     """Likewise for a concatenation, where only axes of size 1 have no say."""
-
     layouts = [(part.shape, part.strides) for part in parts]
 
     def weights() -> list[Weights]:
@@ -132,7 +137,7 @@ def joined_order(parts: Sequence[Array], along: int) -> Order:
             _insert(outside_in, axis, [(w[axis], w) for w in votes if w[axis]], -1)
         return outside_in
 
-    if list(result := order(weights())) != sorted(result):
+    if _differs_if_small(order(weights())):
         # Parts of size 1 on this axis have no say on it, though the result's is longer.
         _guard_ones(part.shape[along] for part in parts)
         layouts = [(x.shape, (0,) * x.ndim if _has_no_memory(x) else x.strides) for x in parts]

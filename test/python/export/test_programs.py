@@ -251,3 +251,12 @@ def test_the_example(capsys):
         str(Path(__file__).parents[3] / "examples/saved_program.py"), run_name="__main__"
     )
     assert "both match NumPy" in capsys.readouterr().out
+
+
+def test_the_layout_of_a_small_result_is_no_constraint():
+    def f(a):
+        return np.concatenate([a.T, a.T]), a.T.sum(0)
+
+    program = dh.export(f, (np.ones((3, 4, 5)),), dynamic=True)
+    for shape in (3, 4, 1), (3, 4, 0):
+        np.testing.assert_equal(program(np.ones(shape)), f(np.ones(shape)))

@@ -153,8 +153,9 @@ def power(op: Op, base: Scalar, exponent: Scalar) -> Tensor:
         return x | ~y
     known = literal(exponent) if op.overload is aten.pow.Tensor_Scalar else None
     if is_inexact(x.dtype):
-        # Eager's kernel for float16 takes no root, which differs from a power at -0 and -inf.
-        known = None if op.dtype == np.float16 and known in (0.5, -0.5) else known
+        # Eager's CPU kernel for float16 takes no root, which differs from a power at -0 and -inf.
+        if known in (0.5, -0.5) and op.dtype == np.float16 and op.fakes["self"].is_cpu:
+            known = None
         return _CHEAP_POWERS[known](x) if known in _CHEAP_POWERS else apply("pow", x, y)
     if known is not None and known < 0:
         raise locate(RuntimeError("Integers to negative integer powers are not allowed."))

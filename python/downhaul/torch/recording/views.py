@@ -77,7 +77,7 @@ def _squeeze(call: Viewing, x: Array, axes: int | Sequence[int] | None = None) -
 def _reshaped(call: Viewing, x: Array, shape: Shape) -> Array:
     strides = layout.reshaped_strides(x.shape, x.strides, shape)
     if strides is None:
-        if not depends_on_data(*x.shape, *shape):
+        if not depends_on_data(*x.shape, *x.strides, *shape):
             # The fake op overlooks some gaps beside an axis of size 1.
             cause = "view size is not compatible with input tensor's size and stride"
             raise locate(RuntimeError(f"{cause}; use .reshape(...) instead"))
