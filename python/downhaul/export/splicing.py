@@ -184,7 +184,6 @@ class Splice:
         """Copies a block's ops, and gives what its terminator does."""
         trace = current_trace()
         builder = trace.builder
-        end = ir.InsertionPoint(builder.block)
         for each in block.operations:
             op = each.operation
             operands = [known[operand] for operand in op.operands]
@@ -196,10 +195,7 @@ class Splice:
             elif calls and any(modules.calls_in(op)):
                 made = self._copy_regions(op, operands, calls, values)
             else:
-                handles = builder.handles(operands)
-                copy = op.clone(ip=end).operation
-                for position, handle in enumerate(handles):
-                    copy.operands[position] = handle
+                copy = builder.copy(op, builder.handles(operands))
                 made = [Value(builder, result) for result in copy.results]
             known.update(zip(op.results, made, strict=True))
         return []

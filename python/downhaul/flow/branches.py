@@ -208,14 +208,7 @@ def _hoisted(side: Region, tensors: list[Tensor]) -> list[Tensor]:
     builder, inner = current_trace().builder, side.builder
     copies = dict(zip(inner.captures.values(), builder.handles(list(inner.captures)), strict=True))
     for op in (each.operation for each in inner.block.operations):
-        attributes = {
-            op.attributes[k].name: op.attributes[k].attr for k in range(len(op.attributes))
-        }
-        operands = [copies[each] for each in op.operands]
-        place = ir.InsertionPoint(builder.block)
-        copies[op.result] = ir.Operation.create(
-            op.name, [op.result.type], operands, attributes, loc=op.location, ip=place
-        ).result
+        copies[op.result] = builder.copy(op, [copies[each] for each in op.operands]).result
     return [
         Tensor(builder, copies[x.handle], x.shape, x.dtype, x.bounds) if x.builder is inner else x
         for x in tensors

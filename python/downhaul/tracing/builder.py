@@ -254,6 +254,13 @@ class Builder:
             name, results, handles, attributes, None, regions, user_location(), self._end
         ).operation
 
+    def copy(self, op: ir.Operation, operands: Sequence[ir.Value]) -> ir.Operation:
+        """Appends a clone with other operands. The bindings cannot read a complex constant."""
+        clone = op.clone(ip=self._end).operation
+        for position, operand in enumerate(operands):
+            clone.operands[position] = operand
+        return clone
+
     def handles(self, operands: Sequence[Value]) -> list[ir.Value]:
         """The operands of one more op."""
         root = self._root or self

@@ -31,6 +31,14 @@ def test_statements(x):
 
 
 @like_python(*SIGNS, traces=1)
+def test_complex_constants_in_a_cheap_side(x):
+    z = x[0] * 1j
+    if x[1] > 0:
+        z = z + (1 - 2j)
+    return z, np.complex64(1j) if x[0] > 0 else np.complex64(2)
+
+
+@like_python(*SIGNS, traces=1)
 def test_expressions(x):
     a, b = x
     flag = bool(a > 0)
