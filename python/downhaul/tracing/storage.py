@@ -165,6 +165,10 @@ class Array:
         root = self.storage.root
         if any(layout.may_repeat_elements(array.shape, array.strides) for array in (self, root)):
             raise UnsupportedError("cannot write to an array whose elements overlap in memory")
+        windows = (array for array, view in self.views() if view and view.name == "dh.strided")
+        if any(layout.may_repeat_elements(array.shape, array.strides) for array in windows):
+            root.store(self._scattered(contents))
+            return
         builder, location = self.storage.last_write = current_trace().builder, user_location()
         operands = broadcast(contents, self.shape), self._mutable()
         builder.create("dh.write", operands, None, location=location)
@@ -178,6 +182,17 @@ class Array:
             self._contents_writes = self.storage.writes
         for watcher in self.storage.watchers:
             watcher(self, True)
+
+    def _scattered(self, contents: Tensor) -> Tensor:
+        """The storage after a write. A view that repeats elements cannot pass one on."""
+        root = self.storage.root
+        if self.dtype != root.dtype:
+            raise UnsupportedError("cannot write to `real` or `imag` of overlapping windows")
+        numbered = primitives.reshape(primitives.iota(element_count(root.shape)), root.shape)
+        places = self.same_view_of(Array.holding(numbered)).read()
+        update = broadcast(contents, self.shape)
+        flat = primitives.scatter(primitives.flat(root.read()), [places], update)
+        return primitives.reshape(flat, root.shape)
 
     def values(self) -> list[Value]:
         """The SSA values that have this array's layout."""
@@ -220,9 +235,9 @@ class Array:
         result = whole
         for array, _, view in self._views_since(lambda a: a._source is None):
             result = result._view(view, array.strides)
-            parts = whole.dtype.itemsize // array.dtype.itemsize
+            parts = self.storage.root.dtype.itemsize // array.dtype.itemsize
             inherited = tuple((index, parts * step) for index, step in whole.runtime_offsets)
-            result.dtype = array.dtype
+            result.dtype = whole.dtype if parts == 1 else array.dtype
             result.offset = parts * whole.offset + array.offset
             result.runtime_offsets = inherited + array.runtime_offsets
         return result

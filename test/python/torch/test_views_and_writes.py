@@ -47,6 +47,28 @@ def test_views_are_read_written_and_returned():
     )
 
 
+def _in_a_loop(x, ids):
+    windows = x.unfold(0, 3, 1)
+    for tap in range(int(ids[0]) + 1):
+        windows[:, :, tap] -= x.sum()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, ids: x.unfold(0, 3, 1)[:, :, 1].sub_(3),
+        lambda x, ids: x.T.unfold(1, 3, 1)[1:, ids[0]].mul_(3),
+        lambda x, ids: x[1:].unfold(1, 2, 1)[0, 1, 1].zero_(),
+        lambda x, ids: x.as_strided((3, 3), (1, 1))[ids[0]].fill_(7),
+        lambda x, ids: x.unfold(0, 2, 1).diagonal(0, 0, 2).add_(100),
+        _in_a_loop,
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_part_of_overlapping_windows_is_written(write, dynamic):
+    assert_matches_eager(write, sample(4, 5), torch.tensor([1]), dynamic=dynamic)
+
+
 def test_views_take_symbolic_sizes():
     function = partial(through, VIEWS)
     compiled = dh.jit(function, dynamic=True)

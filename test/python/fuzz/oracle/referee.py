@@ -51,13 +51,11 @@ class Referee(Overseer):
             self._protected = before
 
     def oversee(self, name, function, args, kwargs):
-        if name == "getitem" and isinstance(args[0], torch.return_types.topk) and args[1]:
-            raise Undetermined("topk may give the place of any of equal elements")
+        undefined.check_call(name, args, kwargs)
         if not arrays_in(args) or (name == "getitem" and not is_array(args[0])) or name == "len":
             return function(*args, **kwargs)
         name, target = _written(name, args, kwargs)
         name = _SYNONYMS.get(name, name)
-        undefined.check_call(name, args, kwargs)
         if target is None:
             result = function(*args, **kwargs)
             radius = self._judge(Operation(name, function, args, kwargs, result, self.radius_of))

@@ -33,7 +33,12 @@ _DIVIDING |= {"nextafter", "spacing"}
 
 
 def check_call(name, args, kwargs):
-    """Calls that may never return, or end the process."""
+    """Before it runs, since some of these never return, or end the process."""
+    if name == "getitem" and isinstance(args[0], torch.return_types.topk) and args[1]:
+        raise Undetermined("topk may give the place of any of equal elements")
+    is_of_halves = kwargs.get("dtype") is torch.half or kwargs.get("dtype") is torch.bfloat16
+    if name == "arange" and is_of_halves and args[0] > 2 / torch.finfo(kwargs["dtype"]).eps:
+        raise Undetermined("PyTorch rounds a long range of halves twice")
     if name == "take" and kwargs.get("mode") == "wrap" and not args[0].size:
         raise Undetermined("NumPy may wrap an index into an empty axis for ever")
     truncates = kwargs.get("rounding_mode") == "trunc"
