@@ -197,8 +197,9 @@ static bool mayLieInside(int64_t start, int64_t size, int64_t step, int64_t exte
   int64_t span = 0, last = 0;
   if (llvm::MulOverflow(size - 1, step, span))
     return false;
+  // Even one that cannot fit may stand in a loop that makes no trips.
   if (!isKnown(start))
-    return -limit < span && span < limit;
+    return true;
   return !llvm::AddOverflow(start, span, last) && std::min(start, last) >= 0 &&
          std::max(start, last) < limit;
 }

@@ -121,14 +121,6 @@ func.func @before_the_start(%x: tensor<4xf32>) {
 
 // -----
 
-// CHECK: error: 'dh.slice' op selects 'tensor<5xf32>' outside
-func.func @too_long_for_any_start(%x: tensor<4xf32>, %i: index) {
-  %0 = dh.slice %x [%i] [5] [1] : tensor<4xf32> -> tensor<*xf32>
-  return
-}
-
-// -----
-
 // CHECK: error: 'dh.slice' op selects 'tensor<9xf32>' outside
 func.func @step_overflow(%x: tensor<4xf32>) {
   %0 = dh.slice %x [0] [9] [4611686018427387904] : tensor<4xf32> -> tensor<*xf32>

@@ -139,3 +139,11 @@ func.func @control(%ok: tensor<i1>, %i: tensor<i64>) {
 func.func @signature(%a: tensor<2x3xf32> {dh.name = "a", dh.strides = array<i64: -1, 2>}, %s: tensor<2xi64> {dh.random_state}) -> (tensor<2x3xf32> {dh.view}, tensor<2x3xf32> {dh.tied = 0 : i64}) {
   return %a, %a : tensor<2x3xf32>, tensor<2x3xf32>
 }
+
+// A loop of no trips may hold such a slice, once its source's size is known.
+// CHECK-LABEL: func.func @too_long_for_any_start
+// CHECK: dh.slice %{{.*}} [%{{.*}}] [1] [1] : tensor<0xf32> -> tensor<1xf32>
+func.func @too_long_for_any_start(%x: tensor<0xf32>, %i: index) {
+  %0 = dh.slice %x [%i] [1] [1] : tensor<0xf32> -> tensor<1xf32>
+  return
+}

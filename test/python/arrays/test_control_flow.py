@@ -373,6 +373,27 @@ def test_outside_a_body_a_slice_is_clipped():
     assert_same_values(lambda x, k: x[(i := k[0]) : i + 4] * 2, *calls)
 
 
+def _written_row_by_row(x):
+    def body(i, total):
+        x[i] += i
+        return total
+
+    return dh.fori_loop(0, len(x), body, np.float64(0))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        lambda x: dh.fori_loop(0, len(x), lambda i, total: total + x[i], np.float64(0)),
+        lambda x: dh.scan(lambda total, row: (total + row, total * row), np.float64(0), x)[1].sum(),
+        _written_row_by_row,
+    ],
+)
+def test_a_loop_over_an_axis_that_turns_out_empty(loop):
+    assert dh.export(loop, (np.ones(30),), dynamic=True)(np.ones(0)) == 0
+    assert dh.jit(lambda x: loop(x) + np.ones(0) @ x, dynamic=True)(np.ones(0)) == 0
+
+
 def test_a_body_may_change_its_own_objects():
     def body(state):
         parts = [state["x"]]
