@@ -63,8 +63,12 @@ def traced_form(
         if prepare:
             operands = prepare(operands)
         outs = _destinations(name, arguments[ufunc.nin :], out, ufunc.nout)
-        dtypes = loop_dtypes(ufunc, operands, dtype, casting)
-        return elementwise(name, kernel, operands, dtypes, outs, where, casting, order)
+        dtypes = _loop(ufunc, operands, dtype, casting)
+        # NumPy finds a wrong dtype before a wrong shape.
+        for result, destination in zip(dtypes[ufunc.nin :], outs, strict=True):
+            if destination is not None:
+                check_cast(name, result, destination.dtype, casting)
+        return elementwise(name, kernel, operands, dtypes[: ufunc.nin], outs, where, casting, order)
 
     checked = registry.refusing_other_arguments(registry.qualified_name(ufunc), call)
     return registry.folded(ufunc, checked)
@@ -74,6 +78,13 @@ def loop_dtypes(
     ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any, casting: str
 ) -> tuple[DType, ...]:
     """The dtypes to which NumPy casts a ufunc's operands."""
+    return _loop(ufunc, operands, dtype, casting)[: ufunc.nin]
+
+
+def _loop(
+    ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any, casting: str
+) -> tuple[DType, ...]:
+    """Those, and then the results'."""
     keys = tuple(promotion_key(operand) for operand in operands)
     # A Python type equals its default dtype, so it needs telling apart.
     are_weak = tuple(isinstance(key, type) for key in keys)
@@ -92,7 +103,7 @@ def _resolve(
     except TypeError as error:
         # NumPy's own subclasses make their messages on demand, so cannot be given a line.
         raise TypeError(str(error)) from None
-    return tuple(map(to_dtype, dtypes))[: ufunc.nin]
+    return tuple(map(to_dtype, dtypes))
 
 
 def _destinations(

@@ -10,11 +10,12 @@ import torch
 from fuzz.oracle.hooks import Overseer, Undetermined
 from fuzz.oracle.plain import Plain
 
-# With values that stay below this, rounding stays far below `TOLERANCE`.
+# With values that stay below this, rounding stays far below `TOLERANCE`, unless a loop is chaotic.
 LARGEST = 1000.0
 TOLERANCE = 1e-9
 
 _VIEWS = ("getitem", "mT", "swapaxes", "len")
+_APPROXIMATE = ("sin", "cos", "tanh", "arctan", "exp", "log", "log1p")
 
 
 class Differentiator(Overseer):
@@ -24,6 +25,8 @@ class Differentiator(Overseer):
         super().__init__()
         self._has_scalars = library == "numpy"
         self.zeros_have_signs = False
+        # Whether math functions are off by a few units in the last place, as another's may be.
+        self.rounds_otherwise = False
 
     def radius_of(self, value):
         return None
@@ -45,6 +48,8 @@ class Differentiator(Overseer):
         result = function(*_copied(args), **kwargs)
         if isinstance(result, torch.Tensor) and result.is_floating_point():
             check_tame(result)
+        if self.rounds_otherwise and name in _APPROXIMATE:
+            return result * (1 + 2**-51)
         return _copied(result)
 
 

@@ -24,7 +24,7 @@ from fuzz.case import Settings
 from fuzz.oracle.derivatives import check_tame
 from fuzz.oracle.eager import eager_arguments, overseen
 from fuzz.oracle.hooks import Undetermined, instrumented
-from fuzz.running.comparing import Mismatch, compare, compare_derivatives
+from fuzz.running.comparing import Mismatch, are_close, compare, compare_derivatives
 from fuzz.running.verdict import COMPARED, FAILED, RAISED, REFUSED, UNDETERMINED, Verdict
 
 guard.adopt_device_allocator(_native.__file__)
@@ -114,10 +114,13 @@ class _Calls:
             overseer.execute(self.code, names := namespace | {"given": given})
             return names["results"]
 
+        def observe_eager():
+            given, blocks = guard.moved(arguments, guard.plain_bytes)
+            return self._observe(run_eagerly, eager_arguments(self.settings, given), blocks)
+
         expected = None
         try:
-            given, blocks = guard.moved(arguments, guard.plain_bytes)
-            eager = self._observe(run_eagerly, eager_arguments(self.settings, given), blocks)
+            eager = observe_eager()
             for each in eager.values() if self.settings.derivatives else ():
                 check_tame(torch.as_tensor(each, dtype=torch.float64))
         except Undetermined as why:
@@ -142,6 +145,10 @@ class _Calls:
                 return Verdict(COMPARED, tally=compare_derivatives(ours, eager))
             return Verdict(COMPARED, tally=compare(ours, eager, overseer))
         except Mismatch as mismatch:
+            if self.settings.derivatives:
+                overseer.rounds_otherwise = True
+                if not are_close(observe_eager(), eager):
+                    return Verdict(UNDETERMINED, "eager's own rounding grows as much")
             return Verdict(FAILED, *mismatch.args)
 
     def _observe(self, function, given, blocks):

@@ -57,6 +57,14 @@ def compare_derivatives(ours, eager):
     return Counter({CLOSELY: sum(not name.startswith(("argument", "memory")) for name in eager)})
 
 
+def are_close(first, second):
+    try:
+        compare_derivatives(first, second)
+    except Mismatch:
+        return False
+    return True
+
+
 def _compare_metadata(name, ours, eager):
     a, b = as_numpy(ours), as_numpy(eager)
     _require_equal("dtype", name, a.dtype, b.dtype)
