@@ -72,6 +72,8 @@ def check(op, zeros_have_signs):
         raise Undetermined("NumPy takes integers that round alike for members of the set")
     if op.name in ("remainder", "fmod", "floor_divide", "divide") and _has_huge_quotient(op):
         raise Undetermined("PyTorch's vector remainder is NaN where the quotient overflows")
+    if op.name in ("sort", "unique") and _is_sorted_wrongly(op):
+        raise Undetermined("with AVX-512, NumPy leaves some float16 arrays unsorted")
     if _may_round_a_number(op):
         raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):
@@ -99,6 +101,14 @@ def _has_huge_quotient(op):
     a, b = op.numbers
     largest = 1e300 if result.dtype is torch.float64 else 1e38
     return ((a.magnitude / largest > b.magnitude) & (b.magnitude > 0)).any()
+
+
+def _is_sorted_wrongly(op):
+    x, *others = op.args
+    if not isinstance(x, np.ndarray) or x.dtype != np.float16:
+        return False
+    wide = op.function(x.astype(np.float32), *others, **op.kwargs)
+    return not np.array_equal(op.result.value, wide, equal_nan=True)
 
 
 def _is_scaled_sum(op):
