@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
+from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -113,5 +114,9 @@ def _exception(report: dict[str, Any], message: _Message) -> BaseException:
     base = object_names.known_base(kind)
     error = base.__new__(kind, *arguments)
     base.__init__(error, *arguments)
-    vars(error).update({k: message.data(v) for k, v in details.get("attributes", {}).items()})
+    for name, described in details.get("attributes", {}).items():
+        if type(slot := getattr(kind, name, None)) is MemberDescriptorType:
+            slot.__set__(error, message.data(described))
+        else:
+            vars(error)[name] = message.data(described)
     return locate_at(error, *report["place"]) if "place" in report else error

@@ -233,7 +233,9 @@ def raise_unless(holds: Tensor | None, error: BaseException) -> None:
 def _raise_unless(holds: Tensor | None, error: BaseException) -> None:
     kind, arguments = type(error), error.args
     base = object_names.known_base(kind)
-    attributes = {k: v for k, v in vars(error).items() if not k.startswith("_downhaul")}
+    state = object.__getstate__(error)
+    slots = state[1] if isinstance(state, tuple) else {}
+    attributes = {k: v for k, v in (vars(error) | slots).items() if not k.startswith("_downhaul")}
     text = arguments[0] if len(arguments) == 1 and type(arguments[0]) is str else None
     is_plain = text is not None and kind is base and not attributes
     if is_plain and _check_if_possible(holds, base, arguments[0]):

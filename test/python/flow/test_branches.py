@@ -151,6 +151,27 @@ def test_every_side_raises(x):
     return x[0]
 
 
+class SlottedError(Exception):
+    __slots__ = ("peak",)
+
+    def __init__(self, peak):
+        self.peak = peak
+
+
+def test_an_exception_keeps_its_slots():
+    @dh.jit
+    def f(x):
+        if x[0] > 0:
+            raise SlottedError(x.max())
+        return x.sum(3) if x[1] > 0 else x.sum()
+
+    with pytest.raises(SlottedError) as caught:
+        f(np.array([1.0, 5.0]))
+    assert caught.value.peak == 5
+    with pytest.raises(np.exceptions.AxisError, match="axis 3 is out of bounds"):
+        f(np.array([0.0, 5.0]))
+
+
 def test_an_exception_outside_the_usual_ones():
     @dh.jit
     def stop(x):

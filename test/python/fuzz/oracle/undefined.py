@@ -28,8 +28,9 @@ _CONTRACTING = {
 }
 _ADDING = {"add", "subtract", "diff", "index_add"}
 _SIGN_READING = {"signbit", "copysign", "arctan2", "angle"}
-_DIVIDING = {"divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod"}
-_DIVIDING |= {"nextafter", "spacing"}
+_DIVIDING = {
+    *("divide", "floor_divide", "reciprocal", "rsqrt", "power", "divmod", "nextafter", "spacing"),
+}
 
 
 def check_call(name, args, kwargs):
