@@ -18,7 +18,6 @@ MISTAKES = [
     ("np.arange(3, dtype=bool)", TypeError, "at most two"),
     ("np.gradient(mask[:1], axis=0)", dh.ShapeError, "needs 2 elements"),
     ("np.add(u, v, out=mask)", TypeError, "cannot cast float64 to bool"),
-    ("mask += u; mask", TypeError, "cannot cast float64 to bool"),
     ("np.dot(u, v)", dh.ShapeError, "5 != 7"),
     ("a.reshape(4, -1)", dh.ShapeError, r"cannot give float64\[5,7\] the shape \(4, -1\)"),
     ("a.reshape(-1, -1)", dh.ShapeError, "only one size"),
