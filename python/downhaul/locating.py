@@ -72,6 +72,12 @@ def describe_line(filename: str, line: int, function: str | None = None) -> str:
     return f"{place}\n    {text}" if text else place
 
 
+def describe_place(place: str) -> str:
+    """Likewise for "file:line". Anything else is no place, and gives no text."""
+    filename, _, line = place.rpartition(":")
+    return describe_line(filename, int(line)) if line.isdigit() else ""
+
+
 def locate[E: BaseException](error: E) -> E:
     """Adds the user's line to an exception's message, once.
 

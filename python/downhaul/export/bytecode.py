@@ -9,7 +9,7 @@ from pathlib import Path
 from downhaul import _native
 from downhaul._mlir import ir
 from downhaul.errors import FormatError, UnsupportedError
-from downhaul.locating import describe_line
+from downhaul.locating import describe_place
 from downhaul.runtime import compiler
 from downhaul.runtime.passes import operations
 from downhaul.tracing import messages
@@ -30,10 +30,9 @@ def serialize(module: ir.Operation) -> bytes:
             raise UnsupportedError(f"a graph with {name} cannot be saved")
         for op in messages.prints_in(module):
             if ir.StringAttr(op.attributes["stream"]).value not in STANDARD_STREAMS:
-                filename, _, line = _native.operation_line(op).rpartition(":")
                 raise UnsupportedError(
                     "a saved program can print only to stdout and stderr, not to a file of this "
-                    f"process{describe_line(filename, int(line)) if line else ''}"
+                    f"process{describe_place(_native.operation_line(op))}"
                 )
         return _native.to_bytecode(module)
 

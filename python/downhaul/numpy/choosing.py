@@ -8,7 +8,6 @@ from downhaul.errors import ShapeError
 from downhaul.numpy.composing import (
     counting,
     flattened,
-    is_zero,
     never_empty,
     picked,
     rearranged,
@@ -21,7 +20,7 @@ from downhaul.numpy.grids import in_range
 from downhaul.numpy.operands import check_cast, to_array, to_destination
 from downhaul.numpy.operators import as_stored
 from downhaul.numpy.registry import function, implements
-from downhaul.tracing.sizes import BOOL, INT64, is_one
+from downhaul.tracing.sizes import BOOL, INT64, is_one, is_zero
 
 
 @implements(np.select)

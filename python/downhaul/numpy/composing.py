@@ -68,11 +68,6 @@ def part(x: Any, axis: int, start: Size | None, stop: Size | None) -> Any:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
-def is_zero(size: Size) -> bool:
-    """False for a size that depends on data, so what follows must cope with a 0."""
-    return not depends_on_data(size) and size == 0
-
-
 def never_empty(x: Any) -> Any:
     """With one more element on its last axis, if the size of that depends on data."""
     if not depends_on_data(x.shape[-1]):

@@ -10,7 +10,6 @@ from downhaul.numpy.composing import (
     contents,
     counting,
     flattened,
-    is_zero,
     never_empty,
     picked,
     require,
@@ -22,7 +21,7 @@ from downhaul.numpy.operands import check_cast, to_array, to_size
 from downhaul.numpy.registry import implements
 from downhaul.numpy.selections import size_from
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import FLOAT64, INT64, Size, is_inexact
+from downhaul.tracing.sizes import FLOAT64, INT64, Size, is_inexact, is_zero
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import full
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from downhaul.numpy.composing import require, traced
+from downhaul.numpy.operands import ufunc_axis
 from downhaul.numpy.registry import implements, ufunc_method
 
 
@@ -30,6 +31,11 @@ def _counted(x: Any, where: Any) -> Any:
     if not _may_have_nan(x):
         return where
     return x == x if where is True else (x == x) & np.broadcast_to(traced(where), x.shape)
+
+
+def _axis(x: Any, axis: Any) -> Any:
+    """NumPy sums floats itself here, and leaves the rest to `mean` and `var`."""
+    return ufunc_axis(axis, x.ndim) if _may_have_nan(x) else axis
 
 
 def _define_total(function: Any, method: str, fill: float) -> None:
@@ -93,7 +99,7 @@ def nanmean(
 ) -> Any:
     x = _copied(a)
     _check_inexact("nanmean", x, dtype, out)
-    return x.mean(axis, dtype, out, keepdims, where=_counted(x, where))
+    return x.mean(_axis(x, axis), dtype, out, keepdims, where=_counted(x, where))
 
 
 def _define_spread(function: Any, method: str) -> None:
@@ -113,7 +119,7 @@ def _define_spread(function: Any, method: str) -> None:
         _check_inexact(function.__name__, x, dtype, out)
         counted = _counted(x, where)
         options = {"where": counted, "correction": correction}
-        value = getattr(x, method)(axis, dtype, out, ddof, keepdims, **options)
+        value = getattr(x, method)(_axis(x, axis), dtype, out, ddof, keepdims, **options)
         if not _may_have_nan(x):
             return value
         is_free = counted.sum(axis, keepdims=keepdims) > (

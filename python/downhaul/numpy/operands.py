@@ -239,6 +239,11 @@ def to_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim) if axes is None else normalize_axis_tuple(to_ints(axes), ndim))
 
 
+def ufunc_axis(axis: Any, ndim: int) -> Any:
+    """A ufunc's `reduce` lets a scalar have the axis 0 or -1."""
+    return None if not ndim and axis in (0, -1) else axis
+
+
 def to_destination(name: str, out: Any) -> TracedArray:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"{name}: the destination must be an array, not {out.__class__.__name__}")

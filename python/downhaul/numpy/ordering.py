@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from downhaul.tracing import layout
 from downhaul.tracing.layout import Order, Strides
-from downhaul.tracing.sizes import Shape, Size, is_one, is_static
+from downhaul.tracing.sizes import Shape, Size, is_one, is_static, is_zero
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.trace import current_trace
@@ -58,7 +59,7 @@ def _differs_if_small(order: Order) -> bool:
 
 def _has_no_memory(array: Array) -> bool:
     """NumPy gives a new empty array strides of 0."""
-    return any(not depends_on_data(size) and size == 0 for size in array.storage.root.shape)
+    return any(map(is_zero, array.storage.root.shape))
 
 
 def iteration_order(layouts: Sequence[tuple[Shape, Strides]], rank: int) -> Order:
@@ -119,17 +120,9 @@ def _insert(axes: list[int], axis: int, voters: list[tuple[int, Weights]], sign:
 
 def joined_order(parts: Sequence[Array], along: int) -> Order:
     """Likewise for a concatenation, where only axes of size 1 have no say."""
-    layouts = [(part.shape, part.strides) for part in parts]
 
-    def weights() -> list[Weights]:
-        return list(
-            {
-                tuple(
-                    0 if is_one(n) else layout.magnitude(s) + 1 for n, s in zip(*each, strict=True)
-                )
-                for each in layouts
-            }
-        )
+    def weights(voters: Sequence[Array]) -> list[Weights]:
+        return list({_joining_weights(part) for part in voters})
 
     def order(votes: list[Weights]) -> Order:
         outside_in: list[int] = []
@@ -137,11 +130,17 @@ def joined_order(parts: Sequence[Array], along: int) -> Order:
             _insert(outside_in, axis, [(w[axis], w) for w in votes if w[axis]], -1)
         return outside_in
 
-    if _differs_if_small(order(weights())):
+    voters = parts
+    if _differs_if_small(order(weights(parts))):
         # Parts of size 1 on this axis have no say on it, though the result's is longer.
         _guard_ones(part.shape[along] for part in parts)
-        layouts = [(x.shape, (0,) * x.ndim if _has_no_memory(x) else x.strides) for x in parts]
-    return _settled(order, weights, [part.shape for part in parts])
+        voters = [x.with_strides((0,) * x.ndim) if _has_no_memory(x) else x for x in parts]
+    return _settled(order, partial(weights, voters), [part.shape for part in parts])
+
+
+def _joining_weights(part: Array) -> Weights:
+    axes = zip(part.shape, part.strides, strict=True)
+    return tuple(0 if is_one(size) else layout.magnitude(stride) + 1 for size, stride in axes)
 
 
 def without_axes(order: Order, axes: Sequence[int]) -> Order:

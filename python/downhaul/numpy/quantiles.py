@@ -9,7 +9,6 @@ from downhaul.errors import UnsupportedError
 from downhaul.numpy.composing import (
     check_real,
     inexact,
-    is_zero,
     never_empty,
     rearranged,
     require,
@@ -21,7 +20,7 @@ from downhaul.numpy.ordering import copy_order
 from downhaul.numpy.registry import function, implements
 from downhaul.numpy.sorting import in_lanes
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import INT64, Shape, element_count, is_inexact
+from downhaul.tracing.sizes import INT64, Shape, element_count, is_inexact, is_zero
 from downhaul.tracing.symbolic import depends_on_data
 
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}

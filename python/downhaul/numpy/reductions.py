@@ -18,6 +18,7 @@ from downhaul.numpy.operands import (
     to_destination,
     to_dtype,
     to_tensor,
+    ufunc_axis,
 )
 from downhaul.numpy.operators import to_number
 from downhaul.numpy.ordering import copy_order, reduced_order, without_axes
@@ -153,9 +154,7 @@ def _reduce(
     where: Any,
 ) -> Traced:
     name, array = ufunc.__name__, to_array(a)
-    if not array.shape and axis in (0, -1):
-        axis = None
-    reduction = Reduction(name, array, axis, keepdims, where)
+    reduction = Reduction(name, array, ufunc_axis(axis, array.ndim), keepdims, where)
     if isinstance(out, tuple):
         (out,) = out
     dtypes: Any = (None if out is None else to_destination(name, out).dtype, array.dtype, None)
@@ -356,7 +355,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
 
 @implements(np.count_nonzero, folds=True)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Traced:
-    reduction = Reduction("count_nonzero", a, axis, keepdims)
+    array = to_array(a)
+    reduction = Reduction("count_nonzero", array, ufunc_axis(axis, array.ndim), keepdims)
     reduction.convert(BOOL)
     ones = convert(reduction.array.read(), INT64)
     return reduction.deliver(reduction.combine("add", ones))

@@ -11,7 +11,6 @@ from downhaul.numpy.composing import (
     contents,
     counting,
     flattened,
-    is_zero,
     laid_out,
     never_empty,
     picked,
@@ -23,7 +22,7 @@ from downhaul.numpy.operands import to_array, to_axis
 from downhaul.numpy.ordering import copy_order
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import INT64, is_inexact, is_integer
+from downhaul.tracing.sizes import INT64, is_inexact, is_integer, is_zero
 from downhaul.tracing.symbolic import depends_on_data
 
 # Up to this many elements, comparing with each is faster than a search.

@@ -15,21 +15,30 @@ from downhaul.numpy.composing import (
     bit_length,
     contents,
     flattened,
-    is_zero,
     rearranged,
     result,
     traced,
 )
 from downhaul.numpy.indexing import by_integers
 from downhaul.numpy.loops import fori_loop
-from downhaul.numpy.operands import to_array, to_axis, to_destination, to_dtype, to_int
+from downhaul.numpy.operands import to_array, to_axis, to_destination, to_dtype, to_int, ufunc_axis
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import COMBINERS, Reduction
 from downhaul.numpy.registry import function, implements
 from downhaul.numpy.subscripts import parse
 from downhaul.tracing import primitives
-from downhaul.tracing.sizes import BOOL, DType, element_count, is_complex, is_inexact, is_integer
+from downhaul.tracing.sizes import (
+    BOOL,
+    DType,
+    element_count,
+    is_complex,
+    is_half,
+    is_inexact,
+    is_integer,
+    is_zero,
+)
 from downhaul.tracing.symbolic import depends_on_data
+from downhaul.tracing.tensor import Tensor, known_value
 
 # These are commutative too.
 _ASSOCIATIVE = {
@@ -116,8 +125,7 @@ def _define_reduce(ufunc: np.ufunc) -> None:
         kind = _loop_dtype(ufunc, name, x, dtype, out)
         if native and _native_combiner(ufunc, kind):
             return native(x, axis, dtype, out, keepdims, initial, where)
-        axis = None if not x.ndim and axis in (0, -1) else axis
-        reduction = Reduction(name, x, axis, keepdims, where)
+        reduction = Reduction(name, x, ufunc_axis(axis, x.ndim), keepdims, where)
         if len(reduction.axes) > 1 and ufunc not in _ASSOCIATIVE:
             raise ValueError(f"{name} depends on the order, so it takes only one axis")
 
@@ -185,14 +193,26 @@ def _define_accumulate(ufunc: np.ufunc) -> None:
     _register(ufunc, accumulate)
 
 
-def _may_scatter(ufunc: np.ufunc, operand: DType, target: DType) -> bool:
+def _may_scatter(ufunc: np.ufunc, operand: Tensor, target: DType) -> bool:
     """Whether a scatter of the cast operand gives what casting each result does."""
     if is_complex(target) and ufunc not in (np.add, np.subtract):
         return False
-    if is_inexact(target):
-        return np.can_cast(operand, target, "same_kind")
-    wraps_alike = is_integer(target) and is_integer(np.promote_types(operand, target))
-    return np.can_cast(operand, target) or (wraps_alike and ufunc not in (np.maximum, np.minimum))
+    if np.can_cast(operand.dtype, target):
+        return True
+    only_picks = ufunc in (np.maximum, np.minimum)
+    if not is_inexact(target):
+        wraps_alike = is_integer(target) and is_integer(np.promote_types(operand.dtype, target))
+        return wraps_alike and not only_picks
+    # A factor, or a term of a half, may be out of range where the result is not.
+    is_harmless = only_picks or (ufunc is not np.multiply and not is_half(target))
+    is_same_kind = np.can_cast(operand.dtype, target, "same_kind")
+    return is_same_kind and (is_harmless or _is_kept_by(operand, target))
+
+
+def _is_kept_by(x: Tensor, dtype: DType) -> bool:
+    value = known_value(x)
+    with np.errstate(over="ignore"):
+        return value is not None and float(np.float64(value).astype(dtype)) == value
 
 
 def _define_at(ufunc: np.ufunc) -> None:
@@ -204,7 +224,7 @@ def _define_at(ufunc: np.ufunc) -> None:
         operands = [] if b is None else [traced(b)]
         if len(operands) != ufunc.nin - 1:
             raise ValueError(f"{name} takes {'a' if b is None else 'no'} second operand")
-        if native and _may_scatter(ufunc, operands[0].dtype, array.dtype):
+        if native and _may_scatter(ufunc, contents(operands[0]), array.dtype):
             native(a, indices, traced(operands[0], array.dtype))
             return
 

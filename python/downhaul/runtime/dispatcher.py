@@ -4,7 +4,7 @@ from typing import Any
 
 from downhaul import _native
 from downhaul.errors import ERRORS, UnsupportedError
-from downhaul.locating import describe_line, locate
+from downhaul.locating import describe_place, locate
 from downhaul.tracing.capture.program import Program
 
 
@@ -32,5 +32,5 @@ def failure(kind: bytes, message: bytes, location: bytes, values: tuple[int, ...
     for value in values:
         text = text.replace("{}", str(value), 1)
     make: type[BaseException] = ERRORS.get(kind.decode(), RuntimeError)
-    filename, _, line = location.decode(errors="replace").rpartition(":")
-    return make(text + describe_line(filename, int(line))) if line.isdigit() else locate(make(text))
+    line = describe_place(location.decode(errors="replace"))
+    return make(text + line) if line else locate(make(text))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from downhaul import _native
 from downhaul._mlir import ir
 from downhaul.errors import Error
-from downhaul.locating import describe_line, locate
+from downhaul.locating import describe_place, locate
 from downhaul.runtime import compiler
 from downhaul.runtime.passes import copy_of, operations
 from downhaul.runtime.signature import main_function
@@ -102,8 +102,7 @@ def _types(values: Sequence[ir.Value]) -> str:
 
 
 def _line(op: ir.Operation) -> str:
-    filename, _, line = _native.operation_line(op).rpartition(":")
-    return describe_line(filename, int(line)) if line else ""
+    return describe_place(_native.operation_line(op))
 
 
 def _end_handles_within(op: ir.Operation) -> None:

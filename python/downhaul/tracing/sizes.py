@@ -71,6 +71,11 @@ def is_one(size: Size) -> bool:
     return size == 1 if type(size) is int else same(size, 1)
 
 
+def is_zero(size: Size) -> bool:
+    """Guards its outcome. False for a size that depends on data, so what follows must cope."""
+    return not depends_on_data(size) and size == 0
+
+
 def is_empty(shape: Shape) -> bool:
     return any(same(size, 0) for size in shape)
 

@@ -90,6 +90,7 @@ class Array:
         "_contents_writes",
         "_handle",
         "_source",
+        "_windows",
         "dtype",
         "offset",
         "runtime_offsets",
@@ -108,6 +109,8 @@ class Array:
         self.offset: Size = 0
         self.runtime_offsets: tuple[tuple[RuntimeIndex, Size], ...] = ()
         self._source: tuple[Array, View | None] | None = None
+        # The `dh.strided` views on the way to this one, which alone can repeat written elements.
+        self._windows: tuple[Array, ...] = ()
         self._handle: Value | None = None
         self._contents: Tensor | None = None
         self._contents_writes = 0
@@ -165,8 +168,7 @@ class Array:
         root = self.storage.root
         if any(layout.may_repeat_elements(array.shape, array.strides) for array in (self, root)):
             raise UnsupportedError("cannot write to an array whose elements overlap in memory")
-        windows = (array for array, view in self.views() if view and view.name == "dh.strided")
-        if any(layout.may_repeat_elements(array.shape, array.strides) for array in windows):
+        if any(layout.may_repeat_elements(array.shape, array.strides) for array in self._windows):
             root.store(self._scattered(contents))
             return
         builder, location = self.storage.last_write = current_trace().builder, user_location()
@@ -343,6 +345,9 @@ class Array:
         result.offset = self.offset
         result.runtime_offsets = self.runtime_offsets
         result._source = (self, view)
+        result._windows = self._windows
+        if view and view.name == "dh.strided":
+            result._windows += (result,)
         return result
 
     def _mutable(self) -> Value:

@@ -50,6 +50,37 @@ def test_repeated_indices():
     assert (x.tolist(), y.tolist()) == ([1, 1], [2, 1])
 
 
+@pytest.mark.parametrize(
+    ("ufunc", "start", "operand"),
+    [
+        (np.multiply, np.float16(1e-3), np.float32(1e5)),
+        (np.add, np.float16(-6e4), np.float32(1e5)),
+        (np.subtract, np.float16(6e4), 100_000),
+        (np.multiply, np.float32(1e-30), 1e50),
+        (np.multiply, np.float32(1e30), 1e-50),
+    ],
+)
+def test_at_with_an_operand_that_the_target_cannot_hold(ufunc, start, operand):
+    def f(x, y):
+        ufunc.at(x, [0, 2], y)
+        ufunc.at(x, [1], operand)
+        return x
+
+    expected = f(np.full(4, start), np.full(2, operand))
+    assert np.isfinite(expected).all() and expected.all()
+    assert dh.jit(f)(np.full(4, start), np.full(2, operand)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("function", [np.count_nonzero, np.nanmean, np.nanvar, np.nanstd])
+def test_a_scalar_has_the_axis_0_in_what_numpy_sums(function):
+    def f(x):
+        return function(x, axis=0), function(x, axis=-1)
+
+    assert dh.jit(f)(np.array(3.0)) == f(np.array(3.0))
+    with pytest.raises(np.exceptions.AxisError):
+        dh.jit(lambda x: function(x, axis=1))(np.array(3.0))
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_argmax_of_an_empty_array(dynamic):
     rows = dh.jit(lambda x: np.argmax(x, axis=1).reshape(-1), dynamic=dynamic)

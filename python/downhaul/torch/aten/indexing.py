@@ -1,6 +1,6 @@
 """Reading elements at indices. One that is out of range raises eager's error when it is met."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from downhaul.torch.aten.axes import take, take_along, to_axis, with_axis
@@ -72,6 +72,11 @@ class Subscript(NamedTuple):
     gathered_shape: Shape
 
 
+def axes_before(indexed: Collection[int]) -> int:
+    """The indices' axes stand where the indexed ones did if those are adjacent, and else first."""
+    return min(indexed) if max(indexed) - min(indexed) < len(indexed) else 0
+
+
 def subscript(op: Op, x: Tensor, indices: Indices) -> Subscript:
     by_axis: list[Tensor | None] = []
     for index in indices:
@@ -91,8 +96,7 @@ def subscript(op: Op, x: Tensor, indices: Indices) -> Subscript:
         broadcast(index if is_unused else checked(index, k, x.shape[k], wraps=True), shape)
         for k, index in given.items()
     ]
-    # The indices' axes stand where the indexed ones did if those are adjacent, and else first.
-    before = min(given) if max(given) - min(given) < len(given) else 0
+    before = axes_before(given)
     result_order = list(range(len(shape), len(shape) + len(others)))
     result_order[before:before] = range(len(shape))
     gathered_shape = (*shape, *(x.shape[axis] for axis in others))

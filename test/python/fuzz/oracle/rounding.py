@@ -153,6 +153,8 @@ def _approximating(op, inherited=None):
 def _hyperbolic(op):
     """PyTorch's overflow as soon as `exp` does."""
     radius = _approximating(op)
+    if isinstance(op.result.value, np.ndarray | np.generic):
+        return radius
     return np.where(abs(op.arrays[0].magnitude - np.log(op.huge) - 1) < 1, np.inf, radius)
 
 
@@ -227,7 +229,8 @@ def _repeated_product(op):
     x = op.arrays[0]
     _require(op.is_exact and x.quantum >= 1 and (x.is_finite or not op.is_complex), "it may round")
     if op.name == "multiply.at":
-        _require(_fits(op, op.result.magnitude.max(initial=0), 1), "it may round")
+        is_whole = op.operand(op.args[2]).quantum >= 1
+        _require(is_whole and _fits(op, op.result.magnitude.max(initial=0), 1), "it may round")
         return 0
     largest = op.again(lambda x: np.maximum(x.magnitude, 1)).max(initial=0)
     _require(_fits(op, largest, 1), "it may round")

@@ -32,6 +32,7 @@ _FILE = "<fuzzed>"
 # The manual says that Downhaul accepts these.
 _NEEDLESS_ERRORS = re.compile(
     "data type for einsum|an integer is required|must be of integral type|for ufunc reciprocal"
+    "|a single integer, got '(True|False)'"
 )
 # A carry keeps its shape, a batch's members have one, and `torch.func` refuses such writes too.
 _LIMITS = re.compile(
