@@ -163,7 +163,8 @@ Value sortKey(const Call &c) {
   Type bits = c.builder.getIntegerType(c.width());
   auto bitsOf = [&](Value real) { return c.op<arith::BitcastOp>(bits, real); };
   Value nan = c.op<arith::AddIOp>(bitsOf(c.real(HUGE_VAL)), c.constant(IntegerAttr::get(bits, 1)));
-  Value key = c.op<arith::MinSIOp>(bitsOf(c.op<math::AbsFOp>(c.x())), nan);
+  // Unsigned, because a GPU's `abs` keeps the sign of a NaN.
+  Value key = c.op<arith::MinUIOp>(bitsOf(c.op<math::AbsFOp>(c.x())), nan);
   Value negated = c.op<arith::SubIOp>(c.constant(IntegerAttr::get(bits, 0)), key);
   key = c.select(c.test(FloatTest::OLT, c.x(), c.real(0)), negated, key);
   return bits == c.resultDtype ? key : c.op<arith::ExtSIOp>(c.resultDtype, key);

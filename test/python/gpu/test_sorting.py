@@ -42,9 +42,10 @@ def test_runs_that_do_not_interleave(any_shape):
     np.testing.assert_array_equal(any_shape(x), order(x))
 
 
-def test_floats_along_another_axis():
-    specials = [np.nan, -np.inf, np.inf, 0.0, -0.0, 1.5, -2.0]
-    x = np.random.default_rng(0).choice(specials, (50, 6)).astype(np.float32)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_along_another_axis(dtype):
+    specials = [np.nan, -np.nan, -np.inf, np.inf, 0.0, -0.0, 1.5, -2.0]
+    x = np.random.default_rng(0).choice(specials, (50, 6)).astype(dtype)
 
     def both(x):
         return np.sort(x, axis=0), np.argsort(x, axis=0, kind="stable")
