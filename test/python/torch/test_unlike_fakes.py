@@ -21,6 +21,8 @@ import downhaul as dh
         lambda x, y: x.contiguous().add(y[0].expand_as(y), alpha=2),
         lambda x, y: (x[0].T[None].mT.clone()[:, [0, -1]], x[(y[0] > 0).long().T]),
         lambda x, y: x.new_ones(3, 1, 4).permute(1, 2, 0)[:, [0, -1]],
+        lambda x, y: F.conv1d(x[:, :1].contiguous(), x.new_ones(2, 2, 2).mT[:, :1, :1]),
+        lambda x, y: F.conv1d(z := x.new_ones(2, 3, 2)[..., 1:].mT, z.view(-1, 1, 3), padding=1),
         *(
             lambda x, y, op=op: (op(x[:, :1].expand_as(y), y), op(y[0, 0, 0], x[::2]))
             for op in (torch.logical_and, torch.logaddexp, torch.heaviside, torch.complex)

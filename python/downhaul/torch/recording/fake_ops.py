@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch._prims_common import compute_elementwise_output_strides
+from torch._prims_common import compute_elementwise_output_strides, suggest_memory_format
+from torch._subclasses.fake_impls import _compute_stride
 from torch.utils._pytree import tree_map
 
+from downhaul.torch.aten.indexing import axes_before
 from downhaul.torch.registry import aten
 
 # The fakes of the shifts also refuse a bool.
@@ -48,6 +50,10 @@ def run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return tree_map(lambda x: x.new_empty(x.shape), returned)
     if op is aten.index.Tensor:
         return _indexed(returned, *args)
+    if op is aten.view.default or op is aten._unsafe_view.default:
+        return _viewed(returned, args[0])
+    if op is aten.convolution.default:
+        return _convolved(returned, *args[:2])
     operands = [each for each in args if isinstance(each, torch.Tensor)]
     if len(operands) > 1 and (
         op in _MISLAID or (_is_iterated(op) and any(map(_is_expanded, operands)))
@@ -85,7 +91,7 @@ def _indexed(result: torch.Tensor, x: torch.Tensor, indices: list[Any]) -> torch
     has_mask = any(each.dtype in (torch.bool, torch.uint8) for each in given.values())
     if has_mask or all(each.is_contiguous() for each in operands):
         return result
-    before = min(given) if max(given) - min(given) < len(given) else 0
+    before = axes_before(given)
     strides = [stride for axis, stride in enumerate(x.stride()) if axis not in given]
     shape = torch.broadcast_shapes(*(each.shape for each in given.values()))
     padded = (1,) * before + shape + (1,) * (len(strides) - before)
@@ -95,6 +101,26 @@ def _indexed(result: torch.Tensor, x: torch.Tensor, indices: list[Any]) -> torch
     return result.new_empty_strided(
         result.shape, compute_elementwise_output_strides(source, *places)
     )
+
+
+def _viewed(result: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """The stride of an axis of size 1 moves no element, but later ops choose their layout by it."""
+    if x._has_symbolic_sizes_strides or result._has_symbolic_sizes_strides or 1 not in result.shape:
+        return result
+    strides = _compute_stride(x.shape, x.stride(), result.shape)
+    is_right = strides is None or tuple(strides) == result.stride()
+    return result if is_right else result.as_strided(result.shape, strides)
+
+
+def _convolved(result: torch.Tensor, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """A kernel chooses a layout again, from dense operands. With one channel they may show none."""
+    is_single = type(channels := x.shape[1]) is int and channels == 1
+    if not (is_single and result.is_cpu and result.ndim < 5) or result.is_contiguous():
+        return result
+    images = (x, weight) if x.ndim == 4 else (x.contiguous().unsqueeze(2), weight.unsqueeze(2))
+    dense = (each.contiguous(memory_format=torch.channels_last) for each in images)
+    is_kept = torch.channels_last in map(suggest_memory_format, dense)
+    return result if is_kept else result.new_empty(result.shape)
 
 
 def as_in_eager(function: Callable[..., Any]) -> Callable[..., Any]:
