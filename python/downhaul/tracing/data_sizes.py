@@ -42,12 +42,15 @@ def require_some(size: Size) -> None:
     _require(message, size, 0, lambda x, y: x > y)
 
 
-def require_stretches(size: Size, target: Size) -> None:
+def require_stretches(size: Size, target: Size, error: type[Exception] = ValueError) -> None:
+    def stretches(x: Tensor, y: Tensor) -> Tensor:
+        return compare("eq", x, y) | compare("eq", x, 1)
+
     if not same(size, target):
-        _require(_MISMATCH, size, target, lambda x, y: compare("eq", x, y) | compare("eq", x, 1))
+        _require(_MISMATCH, size, target, stretches, error)
 
 
-def common_size(a: Size, b: Size) -> Size:
+def common_size(a: Size, b: Size, error: type[Exception]) -> Size:
     """The size to which two broadcast, of which at least one depends on data."""
     a, b = (a, b) if depends_on_data(a) else (b, a)
     if same(a, b):
@@ -55,13 +58,13 @@ def common_size(a: Size, b: Size) -> Size:
     if not depends_on_data(b):
         if b == 1:
             return a
-        require_stretches(a, b)
+        require_stretches(a, b, error)
         return b
     memo, key = current_trace().builder.memo, frozenset(map(index_value, (a, b)))
     if key not in memo:
         x, y = (size.number() for size in (a, b) if isinstance(size, SymbolicSize))
         memo[key] = data_size(x + (x == 1) * (y - x))
-        require_stretches(b, memo[key])
+        require_stretches(b, memo[key], error)
     size: Size = memo[key]
     return size
 
@@ -82,9 +85,15 @@ def stretched(x: Tensor, shape: Shape) -> Tensor:
     return x
 
 
-def _require(message: str, a: Size, b: Size, holds: Callable[[Tensor, Tensor], Tensor]) -> None:
+def _require(
+    message: str,
+    a: Size,
+    b: Size,
+    holds: Callable[[Tensor, Tensor], Tensor],
+    error: type[Exception] = ValueError,
+) -> None:
     memo, key = current_trace().builder.memo, (message, index_value(a), index_value(b))
     if key not in memo:
         memo[key] = True
         sides = size_tensor(a), size_tensor(b)
-        primitives.check(holds(*sides), ValueError, message, *sides[: message.count("{}")])
+        primitives.check(holds(*sides), error, message, *sides[: message.count("{}")])

@@ -90,8 +90,8 @@ def describe(dtype: DType, shape: Shape) -> str:
     return f"{dtype}[{','.join(map(str, shape))}]"
 
 
-def common_shape(shapes: Iterable[Shape]) -> Shape | None:
-    """The shape to which all these broadcast, if there is one."""
+def common_shape(shapes: Iterable[Shape], error: type[Exception] = ValueError) -> Shape | None:
+    """The shape that all these broadcast to, if any. Where data decides, the run raises `error`."""
     result: Shape = ()
     for shape in shapes:
         if len(shape) > len(result):
@@ -101,7 +101,7 @@ def common_shape(shapes: Iterable[Shape]) -> Shape | None:
         sizes = list(result)
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if depends_on_data(sizes[axis], size):
-                sizes[axis] = _data_sizes().common_size(sizes[axis], size)
+                sizes[axis] = _data_sizes().common_size(sizes[axis], size, error)
             elif is_one(sizes[axis]) or not (stretches_to(size, sizes[axis])):
                 if sizes[axis] != 1:
                     return None

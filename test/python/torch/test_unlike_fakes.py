@@ -23,6 +23,10 @@ import downhaul as dh
         lambda x, y: x.new_ones(3, 1, 4).permute(1, 2, 0)[:, [0, -1]],
         lambda x, y: F.conv1d(x[:, :1].contiguous(), x.new_ones(2, 2, 2).mT[:, :1, :1]),
         lambda x, y: F.conv1d(z := x.new_ones(2, 3, 2)[..., 1:].mT, z.view(-1, 1, 3), padding=1),
+        lambda x, y: (x > 0) ** True,
+        lambda x, y: [x.contiguous()[None].permute(0, 3, 1, 2).roll(n, 2) for n in (0, 1, -1)],
+        lambda x, y: x.new_ones(2, 4, 5, 3).permute(0, 3, 1, 2).roll((1, 2), (2, 3)),
+        lambda x, y: x.half().new_ones(4, 5).unfold(1, 2, 1) * y.half().new_ones(2, 4).T,
         *(
             lambda x, y, op=op: (op(x[:, :1].expand_as(y), y), op(y[0, 0, 0], x[::2]))
             for op in (torch.logical_and, torch.logaddexp, torch.heaviside, torch.complex)
@@ -51,6 +55,9 @@ def test_layouts(function):
         (lambda x: x.int().index_fill(0, x[:1], 2**40), "overflow"),
         (lambda x: F.pad(x[:0], (2, -1)), "non-negative"),
         (lambda x: True - x.float(), "Subtraction"),
+        (lambda x: x.float().add(x.float(), alpha=True), "Boolean alpha"),
+        (lambda x: x.short() + x.to(torch.uint32), "Promotion"),
+        (lambda x: x.float().index_add(0, x.float(), x.float()), "index"),
         (lambda x: (x > 0).repeat(500).topk(2), "topk"),
         (lambda x: x.float().gcd(x.float()), "gcd"),
         (lambda x: x.float().lcm(x.float()), "lcm"),
@@ -111,6 +118,18 @@ def test_an_empty_softmax_takes_any_dtype():
     for dtype in torch.int32, torch.complex64:
         x = torch.ones(0, 3, dtype=dtype)
         assert_matches_eager(lambda x: (x.softmax(1), x.log_softmax(0)), x)
+
+
+def test_some_ops_take_any_axis_of_an_empty_vector():
+    def f(x):
+        return torch.cat([x, x.double()], 1), x.roll(1, 1), *x.cummax(1)
+
+    assert_matches_eager(f, torch.ones(0))
+
+
+def test_a_mask_that_picks_another_count_than_an_index_has():
+    with pytest.raises(IndexError, match="cannot broadcast"):
+        dh.jit(lambda x: x[x[:, 0] > 0, [0, 1]])(torch.ones(3, 2))
 
 
 def test_a_scan_in_place_has_its_tensors_dtype():

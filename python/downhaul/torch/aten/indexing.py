@@ -85,7 +85,7 @@ def subscript(op: Op, x: Tensor, indices: Indices) -> Subscript:
         else:
             by_axis.append(index)
     given = {axis: index for axis, index in enumerate(by_axis) if index is not None}
-    shape = common_shape(index.shape for index in given.values())
+    shape = common_shape((index.shape for index in given.values()), IndexError)
     if shape is None:
         raise IndexError("the indices cannot be broadcast together")
     others = [axis for axis in range(x.ndim) if axis not in given]

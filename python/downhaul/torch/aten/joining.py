@@ -9,14 +9,16 @@ from downhaul.torch.aten.requirements import require
 from downhaul.torch.registry import Op, Scalar, as_tensor, aten, composite, delegate, implements
 from downhaul.tracing import windows
 from downhaul.tracing.primitives import concat, flat, iota, narrow, reshape
-from downhaul.tracing.sizes import Shape, Size, is_one
+from downhaul.tracing.sizes import Shape, Size, is_empty, is_one
 from downhaul.tracing.symbolic import same
-from downhaul.tracing.tensor import Tensor, apply, broadcast, convert
+from downhaul.tracing.tensor import Tensor, apply, broadcast, convert, full
 
 
 @implements(aten.cat.default)
 def cat(op: Op, parts: Sequence[Tensor], dim: Size) -> Tensor:
-    # An empty vector may stand among parts of any rank.
+    # An empty vector may stand among parts of any rank, and has any axis.
+    if is_empty(op.shape):
+        return full(op.shape, 0, op.dtype)
     rank = max(part.ndim for part in parts)
     filled = [convert(part, op.dtype) for part in parts if part.ndim == rank]
     return concat(filled, to_axis(dim, rank))
@@ -34,13 +36,15 @@ def flip(op: Op, x: Tensor, dims: Sequence[Size]) -> Tensor:
 
 @implements(aten.roll.default)
 def roll(op: Op, x: Tensor, shifts: Sequence[Size], dims: Sequence[Size]) -> Tensor:
+    if is_empty(x.shape):
+        return x
     rolled = x if dims and x.shape else flat(x)
     for shift, dim in zip(shifts, dims or [0], strict=True):
         axis = to_axis(dim, rolled.ndim)
         size = rolled.shape[axis]
         if type(size) is not int or type(shift) is not int:
             rolled = take(rolled, axis, apply("mod", iota(size) - shift, size))
-        elif size:
+        else:
             cut = -shift % size
             parts = narrow(rolled, axis, cut, size - cut), narrow(rolled, axis, 0, cut)
             rolled = concat(parts, axis)

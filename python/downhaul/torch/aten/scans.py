@@ -8,9 +8,9 @@ from downhaul.torch.registry import Op, aten, implements
 from downhaul.tracing import derivatives, primitives
 from downhaul.tracing.decompositions import log_add_exp
 from downhaul.tracing.primitives import concat, narrow
-from downhaul.tracing.sizes import BOOL, FLOAT32, FLOAT64, INT64, Size
+from downhaul.tracing.sizes import BOOL, FLOAT32, FLOAT64, INT64, Size, is_empty
 from downhaul.tracing.symbolic import depends_on_data
-from downhaul.tracing.tensor import Tensor, compare, convert, is_nan, scalar, select
+from downhaul.tracing.tensor import Tensor, compare, convert, full, is_nan, select
 
 
 def _running(combiner: str, op: Op, x: Tensor, dim: Size) -> Tensor:
@@ -26,8 +26,8 @@ implements(aten.cumprod.default)(partial(_running, "mul"))
 
 def _running_extreme(combiner: str, op: Op, x: Tensor, dim: Size) -> tuple[Tensor, Tensor]:
     """The last of a tie gives the position, and has the gradient."""
-    if not x.shape:
-        return x, scalar(0, INT64)
+    if not x.shape or is_empty(x.shape):
+        return x, full(x.shape, 0, INT64)
     axis = to_axis(dim, x.ndim)
     values = primitives.cumulative(x, combiner, axis)
     leads = compare("eq", x, values) | is_nan(x)

@@ -22,13 +22,14 @@ type Arguments = dict[str, Any]
 
 # Every kernel that takes floats takes one of these alone.
 _ORDINARY = ({torch.float32}, {torch.float64})
+_NEVER_FLOATS = frozenset(("index", "mask", "condition"))
 _LARGEST_ORDINARY = torch.finfo(torch.float32).max
 # A call with more elements than this is tried on smaller tensors.
 _MOST_ELEMENTS = 1 << 12
 _FILLS = (aten.full.default, aten.new_full.default, aten.scalar_tensor.default)
 _OF_TYPES = re.compile(
     r"dtype|scalar ?type|same type|bool|complex|floating|integ|not (implemented|supported) for"
-    r"|can't be cast|without overflow",
+    r"|promotion for|can't be cast|without overflow",
     re.IGNORECASE,
 )
 # These are gaps in the CPU's kernels, where a call's meaning is plain.
@@ -52,9 +53,11 @@ class EagerChecks:
         dtypes = {x.dtype for x in tensors} | {x for x in leaves if type(x) is torch.dtype}
         numbers = _numbers(op, given)
         literals = [each for each in numbers.values() if type(each) in (int, float, complex)]
-        # Subtraction refuses a bool.
-        is_tame = all(map(_is_tame, literals)) and type(given.get("other")) is not bool
-        if not (tensors or op in _FILLS) or (dtypes in _ORDINARY and is_tame):
+        # Subtraction refuses a bool, and any sum of numbers refuses one for its factor.
+        has_bool = bool in (type(given.get("other")), type(given.get("alpha")))
+        is_tame = all(map(_is_tame, literals)) and not has_bool
+        is_ordinary = dtypes in _ORDINARY and is_tame and _NEVER_FLOATS.isdisjoint(given)
+        if not (tensors or op in _FILLS) or is_ordinary:
             return
         key = op, *map(_kind, leaves), *literals
         if key not in self._passed:

@@ -1,7 +1,7 @@
 """Runs PyTorch's fake ops, and corrects their layouts and errors where its kernels' differ."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -23,7 +23,7 @@ _TYPED_LIKE_PRODUCTS = frozenset(
     )
 )
 _FROM_PARTS = (aten.complex.default, aten.polar.default)
-# The fakes of these get any layout wrong, and other elementwise ones that of an expanded operand.
+# The fakes of these get any layout wrong, and other elementwise ones if elements repeat.
 _MISLAID = frozenset(
     (
         *(aten.logical_and.default, aten.logical_or.default, aten.logical_xor.default),
@@ -43,8 +43,11 @@ _IN_PYTHON = ("torch._decomp", "torch._refs", "torch._prims", "torch._meta_regis
 
 def run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     is_floored = op._opname == "div" and kwargs.get("rounding_mode") == "floor"
-    if (is_floored and "out" not in kwargs) or op in _TYPED_LIKE_PRODUCTS:
+    has_bool_power = op is aten.pow.Tensor_Scalar and type(args[1]) is bool
+    if (is_floored and "out" not in kwargs) or has_bool_power or op in _TYPED_LIKE_PRODUCTS:
         op, kwargs = aten.mul.Tensor, {}
+    if op is aten.roll.default and any(type(size) is int and not size for size in args[0].shape):
+        return args[0].clone()  # the kernel does not look at the axes
     returned = op(*args, **kwargs)
     if op in _ROW_MAJOR:
         return tree_map(lambda x: x.new_empty(x.shape), returned)
@@ -52,11 +55,13 @@ def run(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _indexed(returned, *args)
     if op is aten.view.default or op is aten._unsafe_view.default:
         return _viewed(returned, args[0])
+    if op is aten.roll.default and returned.ndim in (4, 5):
+        return _rolled(returned, *args)
     if op is aten.convolution.default:
         return _convolved(returned, *args[:2])
     operands = [each for each in args if isinstance(each, torch.Tensor)]
     if len(operands) > 1 and (
-        op in _MISLAID or (_is_iterated(op) and any(map(_is_expanded, operands)))
+        op in _MISLAID or (_is_iterated(op) and any(map(_repeats_elements, operands)))
     ):
         return _laid_out(op, returned, operands)
     return returned
@@ -68,8 +73,15 @@ def _is_iterated(op: OpOverload) -> bool:
     return is_new and torch.Tag.pointwise in op.tags and op.overloadpacket is not aten.masked_fill
 
 
-def _is_expanded(x: torch.Tensor) -> bool:
-    return any(type(stride) is int and not stride for stride in x.stride())
+def _repeats_elements(x: torch.Tensor) -> bool:
+    """Whether it is expanded, or has windows that overlap."""
+    axes = [
+        (size, stride)
+        for size, stride in zip(x.shape, x.stride(), strict=True)
+        if type(stride) is int
+    ]
+    moving = [stride for size, stride in axes if type(size) is not int or size > 1]
+    return any(not stride for _, stride in axes) or len(set(moving)) < len(moving)
 
 
 def _laid_out(op: OpOverload, result: torch.Tensor, operands: list[torch.Tensor]) -> torch.Tensor:
@@ -110,6 +122,19 @@ def _viewed(result: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     strides = _compute_stride(x.shape, x.stride(), result.shape)
     is_right = strides is None or tuple(strides) == result.stride()
     return result if is_right else result.as_strided(result.shape, strides)
+
+
+def _rolled(
+    result: torch.Tensor, x: torch.Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()
+) -> torch.Tensor:
+    """The CPU's kernel joins two parts, and so may keep the channels last."""
+    if not dims or not x.is_cpu or x.is_contiguous():
+        return result
+    for shift, dim in zip(shifts, dims, strict=True):
+        size = x.shape[dim]
+        cut = -shift % size if type(size) is int and type(shift) is int else 1
+        x = torch.cat([x.narrow(dim, cut, size - cut), x.narrow(dim, 0, cut)], dim)
+    return result.contiguous(memory_format=suggest_memory_format(x))
 
 
 def _convolved(result: torch.Tensor, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
