@@ -11,7 +11,14 @@ from downhaul.errors import ShapeError
 from downhaul.numpy.array import array_or_scalar
 from downhaul.numpy.composing import contents, rearranged, traced
 from downhaul.numpy.operands import check_cast, deliver, to_array, to_destination, to_dtype, to_int
-from downhaul.numpy.ordering import is_kept, iteration_order, named_order, without_axes
+from downhaul.numpy.ordering import (
+    as_allocated,
+    differs_if_small,
+    is_kept,
+    iteration_order,
+    named_order,
+    without_axes,
+)
 from downhaul.numpy.registry import implements
 from downhaul.numpy.shapes import moved
 from downhaul.tracing.sizes import Shape, Size, common_shape, element_count
@@ -172,15 +179,21 @@ def _stretched(term: Term, sizes: dict[str, Size], dtype: Any) -> Term:
 def _memory_order(terms: list[Term], output: str, labels: Iterable[str]) -> Any:
     everything = output + "".join(sorted(set(labels) - set(output)))
 
-    def layout(term: Term) -> tuple[Shape, Shape]:
-        sizes, strides = term.sizes, dict(zip(term.labels, term.array.strides, strict=True))
+    def layout(array: Array, own: str) -> tuple[Shape, Shape]:
+        sizes, strides = (dict(zip(own, x, strict=True)) for x in (array.shape, array.strides))
         return (
             tuple(sizes.get(label, 1) for label in everything),
             tuple(strides.get(label, 0) for label in everything),
         )
 
-    order = iteration_order([*map(layout, terms)], len(everything))
-    return without_axes(order, range(len(output), len(everything)))
+    def order(layouts: list[tuple[Shape, Shape]]) -> Any:
+        summed = range(len(output), len(everything))
+        return without_axes(iteration_order(layouts, len(everything)), summed)
+
+    usual = order([layout(*term) for term in terms])
+    if not differs_if_small(usual):
+        return usual
+    return order([layout(as_allocated(array), own) for array, own in terms])
 
 
 @implements(np.einsum)

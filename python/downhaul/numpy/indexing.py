@@ -79,7 +79,7 @@ def by_integers(subscript: Subscript) -> tuple[_Selection, list[Tensor]]:
         else:
             axes.append(view_axis)
             given.append((array.read(), source_axis))
-    picked = common_shape(index.shape for index, _ in given)
+    picked = common_shape((index.shape for index, _ in given), IndexError)
     if picked is None:
         listed = " with ".join(described(index) for index, _ in given)
         raise IndexError(f"cannot broadcast the indices {listed}")

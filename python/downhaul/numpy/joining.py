@@ -33,7 +33,7 @@ from downhaul.numpy.selections import repeat_by_data
 from downhaul.numpy.shapes import expand_dims, moved, narrowed, with_rank
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import BOOL, INT64, Size, check_shape, element_count, is_one
+from downhaul.tracing.sizes import BOOL, INT64, Size, check_shape, element_count, is_one, is_zero
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, constant, select
@@ -162,6 +162,11 @@ def _repeated(x: Tensor, outer: Sequence[Size], inner: Sequence[Size]) -> Tensor
     return primitives.reshape(broadcast(primitives.reshape(x, (*spread,)), (*stretched,)), shape)
 
 
+def _count_for(count: Size, size: Size) -> Size:
+    """NumPy minds a negative count only if there is something to repeat."""
+    return 0 if type(count) is int and count < 0 and is_zero(size) else count
+
+
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> TracedArray:
     array, counts = to_array(A), to_shape(reps)
@@ -169,7 +174,7 @@ def tile(A: Any, reps: Any) -> TracedArray:
     array = array.reshape((1,) * (rank - array.ndim) + array.shape)
     if all(count == 1 for count in counts):
         return TracedArray(copied(array))
-    counts = (1,) * (rank - len(counts)) + counts
+    counts = tuple(map(_count_for, (1,) * (rank - len(counts)) + counts, array.shape))
     return TracedArray(Array.holding(_repeated(array.read(), counts, (1,) * rank)))
 
 
@@ -180,7 +185,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
     along = to_axis(0 if axis is None else axis, x.ndim)
     if is_sequence(repeats) and folding.depth(repeats) is None:
         return repeat_by_data(x, repeats, along)
-    counts = to_shape(repeats)
+    counts = tuple(_count_for(count, x.shape[along]) for count in to_shape(repeats))
     if any(count < 0 for count in counts):
         raise ValueError("repeat: a count is negative")
     if len(counts) == 1:

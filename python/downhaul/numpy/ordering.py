@@ -44,15 +44,22 @@ def elementwise_order(operands: Iterable[object], rank: int, order: Any = "K") -
     return iteration_order([(array.shape, array.strides) for array in arrays], rank)
 
 
+def stacked_order(operands: Sequence[Array], rank: int, core: int) -> Order:
+    """For stacks of vectors or matrices, whose last `core` axes have no say and stay innermost."""
+    stacks = [(x.shape[:-core], x.strides[:-core]) for x in operands]
+    outer = max(len(shape) for shape, _ in stacks)
+    return [*iteration_order(stacks, outer), *range(outer, rank)]
+
+
 def reduced_order(array: Array, mask: Array | None, axes: Sequence[int]) -> Order:
     """With the reduced `axes` still in it."""
     order = elementwise_order([array, mask], array.ndim)
-    if _differs_if_small(without_axes(order, axes)) and _has_no_memory(array):
+    if differs_if_small(without_axes(order, axes)) and _has_no_memory(array):
         return elementwise_order([mask], array.ndim)
     return order
 
 
-def _differs_if_small(order: Order) -> bool:
+def differs_if_small(order: Order) -> bool:
     """Sizes of 0 and 1 may make a result row-major. A guard for that would constrain an export."""
     return list(order) != sorted(order) and not current_trace().allows_size_one
 
@@ -60,6 +67,10 @@ def _differs_if_small(order: Order) -> bool:
 def _has_no_memory(array: Array) -> bool:
     """NumPy gives a new empty array strides of 0."""
     return any(map(is_zero, array.storage.root.shape))
+
+
+def as_allocated(array: Array) -> Array:
+    return array.with_strides((0,) * array.ndim) if _has_no_memory(array) else array
 
 
 def iteration_order(layouts: Sequence[tuple[Shape, Strides]], rank: int) -> Order:
@@ -131,10 +142,10 @@ def joined_order(parts: Sequence[Array], along: int) -> Order:
         return outside_in
 
     voters = parts
-    if _differs_if_small(order(weights(parts))):
+    if differs_if_small(order(weights(parts))):
         # Parts of size 1 on this axis have no say on it, though the result's is longer.
         _guard_ones(part.shape[along] for part in parts)
-        voters = [x.with_strides((0,) * x.ndim) if _has_no_memory(x) else x for x in parts]
+        voters = [*map(as_allocated, parts)]
     return _settled(order, partial(weights, voters), [part.shape for part in parts])
 
 

@@ -43,10 +43,10 @@ def _widths(pad_width: Any, rank: int) -> list[tuple[Size, Size]]:
     if isinstance(pad_width, dict):
         given = {to_axis(axis, rank): _pairs(each, 1)[0] for axis, each in pad_width.items()}
         pad_width = [given.get(axis, [0, 0]) for axis in range(rank)]
-    widths = [(to_size(before), to_size(after)) for before, after in _pairs(pad_width, rank)]
+    widths = [(to_size(before), to_size(after)) for before, after in _pairs(pad_width, rank or 1)]
     if any(width < 0 for pair in widths for width in pair):
         raise ValueError("pad: a width is negative")
-    return widths
+    return widths[:rank]
 
 
 def _folded_back(positions: Any, size: Size, mode: str) -> Any:

@@ -10,7 +10,7 @@ from downhaul.errors import ShapeError, UnsupportedError
 from downhaul.numpy import folding, registry
 from downhaul.numpy.array import Traced, TracedArray
 from downhaul.numpy.operands import deliver, described, to_array, to_axes, to_destination, to_int
-from downhaul.numpy.ordering import iteration_order
+from downhaul.numpy.ordering import stacked_order
 from downhaul.numpy.reductions import Reduction
 from downhaul.numpy.registry import implements
 from downhaul.numpy.ufuncs import loop_dtypes
@@ -56,8 +56,7 @@ def matmul(
 
     product = _product(x, y, batch, loop_dtypes(np.matmul, (a, b), dtype, casting)[0])
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
-    stacks = [(v.shape[:-2], v.strides[:-2]) for v in (a, b)]
-    order = [*iteration_order(stacks, len(batch)), *range(len(batch), len(shape))]
+    order = stacked_order([a, b], len(shape), 2)
     if isinstance(out, tuple):
         (out,) = out
     return deliver("matmul", primitives.reshape(product, shape), order, out, casting)

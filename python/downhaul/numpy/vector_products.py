@@ -8,7 +8,8 @@ import numpy as np
 
 from downhaul.errors import ShapeError
 from downhaul.numpy.composing import contents, laid_out, rearranged, traced
-from downhaul.numpy.operands import deliver, to_axes, to_axis, to_int
+from downhaul.numpy.operands import deliver, to_array, to_axes, to_axis, to_int
+from downhaul.numpy.ordering import copy_order, stacked_order
 from downhaul.numpy.registry import function, implements
 from downhaul.tracing.decompositions import kept_shape
 from downhaul.tracing.sizes import element_count
@@ -68,13 +69,14 @@ def vecdot(
     if dtype is None:
         dtype = np.vecdot.resolve_dtypes((x.dtype, y.dtype, None))[-1]
     products = np.multiply(_conjugate(x), y, dtype=dtype)
-    total = products.sum(-1, products.dtype, keepdims=keepdims)
-    total = np.moveaxis(total, -1, axis) if keepdims else total
-    return total if out is None else _store("vecdot", total, out)
+    total = products.sum(-1, products.dtype, keepdims=True)
+    total = laid_out(total, stacked_order([to_array(x), to_array(y)], total.ndim, 1))
+    return _store("vecdot", np.moveaxis(total, -1, axis) if keepdims else total[..., 0], out)
 
 
 def _store(name: str, value: Any, out: Any) -> Any:
-    return deliver(name, contents(value), None, out[0] if isinstance(out, tuple) else out)
+    order = copy_order(to_array(value))
+    return deliver(name, contents(value), order, out[0] if isinstance(out, tuple) else out)
 
 
 @implements(np.matvec)

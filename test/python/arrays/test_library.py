@@ -30,6 +30,7 @@ MISTAKES = [
     ("np.vecdot(a, column)", ValueError, "cannot contract"),
     ("np.linalg.matrix_power(a, 2)", np.linalg.LinAlgError, "not square"),
     ("np.pad(v, -1)", ValueError, "negative"),
+    ("np.pad(v[0], -1)", ValueError, "negative"),
     ("np.pad(v, 1.5)", TypeError, "integer"),
     ("np.pad(a, (1, 2, 3))", ValueError, "cannot broadcast"),
     ("np.pad(empty, 1, 'edge')", ValueError, "empty axis 0"),

@@ -124,3 +124,12 @@ def test_a_selection_under_another_mask_does_not():
 
     assert "dh.scatter" in optimised(f, np.ones(3), np.ones(3))
     assert_matches_eager(f, lambda: (np.array([1, 2, -3]), np.array([-4, 5, 6])))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x[x[:, 0] > 0, [0, 1]], lambda x: x[x[:, 0] > 0, x[0] > 0]]
+)
+def test_indices_whose_counts_turn_out_to_differ(function):
+    for each in function, dh.jit(function):
+        with pytest.raises(IndexError, match="broadcast"):
+            each(np.ones((3, 2)))

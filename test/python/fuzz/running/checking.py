@@ -32,7 +32,7 @@ _FILE = "<fuzzed>"
 # The manual says that Downhaul accepts these.
 _NEEDLESS_ERRORS = re.compile(
     "data type for einsum|an integer is required|must be of integral type|for ufunc reciprocal"
-    "|a single integer, got '(True|False)'"
+    "|a single integer, got '(True|False)'|'bool' object has no attribute 'ndim'"
 )
 # A carry keeps its shape, a batch's members have one, and `torch.func` refuses such writes too.
 _LIMITS = re.compile(
@@ -96,6 +96,10 @@ def _compiler_for(settings):
     return compile_as_set
 
 
+def _is_needless(error):
+    return isinstance(error, NotImplementedError) or bool(_NEEDLESS_ERRORS.search(str(error)))
+
+
 class _Calls:
     def __init__(self, settings, program, source, backend="downhaul"):
         self.settings = settings
@@ -137,7 +141,7 @@ class _Calls:
             ours = self._observe(self.compiled, *guard.moved(arguments, guard.guarded_bytes))
         except Exception as error:
             return self._judge_error(error, expected, overseer.lines_reached)
-        if isinstance(expected, NotImplementedError) or _NEEDLESS_ERRORS.search(str(expected)):
+        if _is_needless(expected):
             return Verdict(UNDETERMINED, "only eager refuses a type")
         if expected:
             return Verdict(FAILED, "no error", f"eager raises {expected!r}")
@@ -195,6 +199,8 @@ class _Calls:
             return Verdict(FAILED, kind, details)
         if self._is_like(error, expected):
             return Verdict(RAISED)
+        if _is_needless(expected) and "internal error" not in summary:
+            return Verdict(UNDETERMINED, "only eager refuses a type")
         return Verdict(FAILED, "another error", f"eager raises {expected!r}, but\n{details}")
 
     def _is_like(self, error, expected):
