@@ -21,7 +21,10 @@ _ORDERING = {
     "hardtanh",
 }
 # A sum of negative zeros is negative unless it starts from a zero of its own.
-_SUMMING = {"sum", "nansum", "cumsum", "trace", "mean", "bincount", "median", "index_add"}
+_SUMMING = {
+    *("sum", "nansum", "cumsum", "trace", "mean", "bincount", "median", "index_add"),
+    "subtract.reduce",
+}
 _CONTRACTING = {
     *("matmul", "dot", "vecdot", "inner", "einsum", "tensordot", "convolve", "correlate"),
     *("linear", "mm", "bmm", "mv", "conv1d", "conv2d"),

@@ -208,8 +208,8 @@ class _Calls:
             return False
         if isinstance(error, IndexError) and "shape mismatch: value array" in str(expected):
             return "which has size 0" in str(error)  # a subscript with two mistakes
-        # Tracing may meet a later error before the run meets an index that is out of range.
-        if self.settings.library == "torch" or isinstance(expected, IndexError):
+        # Tracing may meet a later error before the run meets a bad index or divisor.
+        if self.settings.library == "torch" or isinstance(expected, IndexError | ZeroDivisionError):
             kinds = RuntimeError, IndexError, ValueError, TypeError, OverflowError
             return isinstance(error, (type(expected), *kinds))
         return isinstance(
