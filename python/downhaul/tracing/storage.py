@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 
 from downhaul._mlir import ir
@@ -335,8 +336,10 @@ class Array:
         def moved(strides: Strides) -> Strides:
             return tuple(strides[axis] * step for axis, step in moves)
 
-        flat = self._view(views.reshape((element_count(self.shape),)), (1,))
-        view = views.strided(0, shape, moved(layout.dense_strides(self.shape)))
+        # A size such as `n * m` stays symbolic even after it has been pinned.
+        sizes = tuple(map(operator.index, self.shape))
+        flat = self._view(views.reshape((element_count(sizes),)), (1,))
+        view = views.strided(0, shape, moved(layout.dense_strides(sizes)))
         return flat._view(view, moved(self.strides))
 
     def _view(self, view: View | None, strides: Strides) -> Array:

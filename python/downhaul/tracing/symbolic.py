@@ -243,6 +243,11 @@ def _is_zero(terms: Terms) -> Any:
 def _solve(terms: Terms) -> None:
     """Notes what a polynomial's being 0 says of a symbol, if that is a constant or another one."""
     newest, *others = sorted(terms, key=polynomials.rank, reverse=True)
+    if others == [()] and terms[()] == -terms[newest] and all(s.is_size for s in newest):
+        # A product of sizes is 1 only if each is.
+        for factor in newest:
+            factor.value = 1
+        return
     if len(newest) > 1 or len(others) > 1:
         return
     if not others or not others[0]:

@@ -122,6 +122,17 @@ def test_a_size_may_equal_its_own_quotient():
         assert [len(result) for result in compiled(size, np.ones(size))] == [size, size]
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.lib.stride_tricks.sliding_window_view(cube.reshape(len(cube), -1), 2, 0) * 2",
+        "fortran * column[:, None].repeat(column.shape[1], 1).reshape(len(column), -1)",
+    ],
+)
+def test_a_product_of_sizes_that_is_pinned(source):
+    assert_matches_at_sizes(program(source), [lambda n: n, lambda n: n + 1])
+
+
 def test_parts_of_one_row_do_not_order_a_concatenation():
     def f(a):
         return np.concatenate([a.T, a.T])

@@ -197,7 +197,7 @@ def _unfold(call: Viewing, x: Array, axis: int, size: int, step: int) -> Array:
         return _narrowed(x.reshape((1,)), 0, 0, size)
     axis %= x.ndim
     moves = [(each, step if each == axis else 1) for each in range(x.ndim)]
-    return _pinned_view(x).stepping(_pinned(call.shape), [*moves, (axis, 1)])
+    return x.stepping(_pinned(call.shape), [*moves, (axis, 1)])
 
 
 @view(aten.as_strided.default)
@@ -227,10 +227,6 @@ def as_strided(call: Viewing, x: Array, *_: Any) -> Array:
 
 def _pinned(sizes: Shape) -> tuple[int, ...]:
     return tuple(map(operator.index, sizes))
-
-
-def _pinned_view(x: Array) -> Array:
-    return x.reshaped_view(_pinned(x.shape), x.strides)
 
 
 def is_detached(op: OpOverload) -> bool:
