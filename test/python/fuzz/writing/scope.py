@@ -65,6 +65,9 @@ class Scope:
                 return False
             if self.settings.derivatives and not value.ndim:
                 return False
+            # An empty array overlaps nothing, but at other sizes it may be a protected one.
+            if self.is_symbolic and self.protected and 0 in value.shape:
+                return False
             is_protected = any(may_overlap(value, each) for each in self.protected)
             return as_numpy(value).flags.writeable and not is_protected
 
