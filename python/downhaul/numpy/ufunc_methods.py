@@ -26,12 +26,14 @@ from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import COMBINERS, Reduction
 from downhaul.numpy.registry import function, implements
 from downhaul.numpy.subscripts import parse
+from downhaul.numpy.ufuncs import loop_dtypes
 from downhaul.tracing import primitives
 from downhaul.tracing.sizes import (
     BOOL,
     DType,
     element_count,
     is_complex,
+    is_float,
     is_half,
     is_inexact,
     is_integer,
@@ -234,6 +236,13 @@ def _define_at(ufunc: np.ufunc) -> None:
         subscript = parse(array, indices)
         if not subscript.indices:
             update(traced(subscript.view), *operands)
+            return
+        is_masked = [each.array.dtype for each in subscript.indices] == [BOOL]
+        if native and is_masked and is_float(array.dtype) and not is_complex(operands[0].dtype):
+            # A mask repeats no place, so each result rounds once. vmap could not batch the loop.
+            wide = traced(a).astype(loop_dtypes(ufunc, [array, to_array(b)], None, "unsafe")[0])
+            native(wide, indices, traced(operands[0], wide.dtype))
+            traced(a)[...] = wide
             return
         selection, given = by_integers(subscript)
         count, target = element_count(selection.picked), traced(selection.source)

@@ -71,6 +71,18 @@ def test_at_with_an_operand_that_the_target_cannot_hold(ufunc, start, operand):
     assert dh.jit(f)(np.full(4, start), np.full(2, operand)).tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("ufunc", [np.multiply, np.add, np.subtract])
+def test_at_with_a_wider_operand_and_a_batched_mask(ufunc):
+    def f(x, y):
+        ufunc.at(x, x < 1, y[x < 1])
+        return x
+
+    x, y = np.float16([[1e-3, 2], [3, -6e4]]), np.float32([[6e4, 1], [1, 0.3]])
+    if ufunc is np.multiply:
+        y[0, 0] = 1e5
+    assert dh.jit(dh.vmap(f))(x.copy(), y).tolist() == f(x.copy(), y).tolist()
+
+
 @pytest.mark.parametrize("function", [np.count_nonzero, np.nanmean, np.nanvar, np.nanstd])
 def test_a_scalar_has_the_axis_0_in_what_numpy_sums(function):
     def f(x):
