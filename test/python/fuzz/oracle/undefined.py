@@ -17,8 +17,7 @@ _CONVERTING = {
 _ORDERING = {
     *("max", "min", "amax", "amin", "maximum", "minimum", "fmax", "fmin", "clip", "relu", "sort"),
     *("median", "unique", "nanmax", "nanmin", "ptp", "cummax", "cummin", "topk", "max_pool1d"),
-    *("maximum.at", "minimum.at", "maximum.accumulate", "minimum.accumulate", "scatter_reduce"),
-    "hardtanh",
+    *("scatter_reduce", "hardtanh"),
 }
 # A sum of negative zeros is negative unless it starts from a zero of its own.
 _SUMMING = {
@@ -156,7 +155,7 @@ def loses_signs_of_zeros(op):
     if "where" in op.kwargs and op.name == "sum" and as_numpy(op.result.value).dtype.kind == "V":
         # A sum of bfloat16 starts from a negative zero.
         return True
-    if op.name in _ORDERING or op.name in _SUMMING:
+    if op.name.partition(".")[0] in _ORDERING or op.name in _SUMMING:
         return any(np.signbit(part[part == 0]).any() for x in op.numbers for part in x.parts)
     if op.name == "negative" and isinstance(op.result.value, torch.Tensor):
         # Its vector code subtracts complex numbers from zero.
