@@ -37,6 +37,7 @@ from downhaul.tracing.sizes import BOOL, INT64, Size, check_shape, element_count
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, constant, select
+from downhaul.tracing.trace import current_trace
 
 
 def _members(name: str, arrays: Any) -> list[Any]:
@@ -175,7 +176,11 @@ def tile(A: Any, reps: Any) -> TracedArray:
     if all(count == 1 for count in counts):
         return TracedArray(copied(array))
     counts = tuple(map(_count_for, (1,) * (rank - len(counts)) + counts, array.shape))
-    return TracedArray(Array.holding(_repeated(array.read(), counts, (1,) * rank)))
+    tiled = Array.holding(_repeated(array.read(), counts, (1,) * rank))
+    # NumPy only reshapes an empty array. A guard for that would constrain an export.
+    if not (array.writeable or current_trace().allows_size_one) and any(map(is_zero, array.shape)):
+        tiled = tiled.with_access(False)
+    return TracedArray(tiled)
 
 
 @implements(np.repeat, method="repeat")
