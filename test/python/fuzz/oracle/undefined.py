@@ -77,6 +77,8 @@ def check(op, zeros_have_signs):
         raise Undetermined("PyTorch's vector remainder is NaN where the quotient overflows")
     if op.name in ("sort", "unique") and _is_sorted_wrongly(op):
         raise Undetermined("with AVX-512, NumPy leaves some float16 arrays unsorted")
+    if op.name == "unique" and op.is_complex and np.isnan(op.arrays[0].wide).sum() > 1:
+        raise Undetermined("NumPy keeps the first complex NaN, where its manual says the least")
     if _may_round_a_number(op):
         raise Undetermined("only eager may round a single number to a half")
     if not zeros_have_signs and _reads_sign_of_zero(op):
