@@ -21,6 +21,7 @@ from downhaul.tracing.number import RuntimeNumber
 from downhaul.tracing.sizes import BOOL, INT64, Size, is_empty
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data, is_surely_less, same
+from downhaul.tracing.tensor import known_value
 from downhaul.tracing.views import Start
 
 
@@ -72,9 +73,11 @@ def parse(array: Array, key: Any) -> Subscript:
             spans.append(span(item, array.shape[axis]))
             shape.append(spans[-1][1])
         elif type(item) is Array and item.dtype == BOOL and not item.shape:
-            # A single bool is a mask for a new axis.
+            # A single bool is a mask for a new axis. What a constant one picks has a static size.
+            known = known_value(item.read())
+            mask = item.reshape((1,)) if known is None else to_array([0] * int(known), INT64)
             advanced.append((place, len(shape)))
-            result.indices.append(IndexArray(item.reshape((1,)), len(shape), axis))
+            result.indices.append(IndexArray(mask, len(shape), axis))
             shape.append(1)
         elif type(item) is Array and item.shape:
             advanced.append((place, len(shape)))
