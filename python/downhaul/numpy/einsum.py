@@ -179,21 +179,21 @@ def _stretched(term: Term, sizes: dict[str, Size], dtype: Any) -> Term:
 def _memory_order(terms: list[Term], output: str, labels: Iterable[str]) -> Any:
     everything = output + "".join(sorted(set(labels) - set(output)))
 
-    def layout(array: Array, own: str) -> tuple[Shape, Shape]:
-        sizes, strides = (dict(zip(own, x, strict=True)) for x in (array.shape, array.strides))
+    def layout(term: Term) -> tuple[Shape, Shape]:
+        sizes, strides = term.sizes, dict(zip(term.labels, term.array.strides, strict=True))
         return (
             tuple(sizes.get(label, 1) for label in everything),
             tuple(strides.get(label, 0) for label in everything),
         )
 
-    def order(layouts: list[tuple[Shape, Shape]]) -> Any:
-        summed = range(len(output), len(everything))
-        return without_axes(iteration_order(layouts, len(everything)), summed)
+    def order(voters: list[Term]) -> Any:
+        whole = iteration_order([*map(layout, voters)], len(everything))
+        return without_axes(whole, range(len(output), len(everything)))
 
-    usual = order([layout(*term) for term in terms])
+    usual = order(terms)
     if not differs_if_small(usual):
         return usual
-    return order([layout(as_allocated(array), own) for array, own in terms])
+    return order([Term(as_allocated(array), own) for array, own in terms])
 
 
 @implements(np.einsum)

@@ -26,7 +26,7 @@ from downhaul.numpy.operators import as_stored, to_number
 from downhaul.numpy.ordering import elementwise_order
 from downhaul.numpy.reductions import combiner_of
 from downhaul.numpy.registry import implements
-from downhaul.numpy.selections import has_no_elements, picked_by
+from downhaul.numpy.selections import picked_by
 from downhaul.numpy.shapes import moved, ravel
 from downhaul.numpy.subscripts import Subscript, parse
 from downhaul.numpy.ufuncs import to_mask
@@ -39,6 +39,7 @@ from downhaul.tracing.sizes import (
     Shape,
     common_shape,
     element_count,
+    has_no_elements,
     is_empty,
     is_one,
     same_shape,
@@ -83,6 +84,7 @@ def by_integers(subscript: Subscript) -> tuple[_Selection, list[Tensor]]:
     if picked is None:
         listed = " with ".join(described(index) for index, _ in given)
         raise IndexError(f"cannot broadcast the indices {listed}")
+    # Eager checks no index that it has no use for.
     is_unused = is_empty(picked) or (len(given) > 1 and has_no_elements(picked))
     indices = [
         convert(index, INT64)

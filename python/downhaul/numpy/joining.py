@@ -33,7 +33,16 @@ from downhaul.numpy.selections import repeat_by_data
 from downhaul.numpy.shapes import expand_dims, moved, narrowed, with_rank
 from downhaul.tracing import layout, primitives
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import BOOL, INT64, Size, check_shape, element_count, is_one, is_zero
+from downhaul.tracing.sizes import (
+    BOOL,
+    INT64,
+    Size,
+    check_shape,
+    element_count,
+    has_no_elements,
+    is_one,
+    is_zero,
+)
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, constant, select
@@ -178,7 +187,7 @@ def tile(A: Any, reps: Any) -> TracedArray:
     counts = tuple(map(_count_for, (1,) * (rank - len(counts)) + counts, array.shape))
     tiled = Array.holding(_repeated(array.read(), counts, (1,) * rank))
     # NumPy only reshapes an empty array. A guard for that would constrain an export.
-    if not (array.writeable or current_trace().allows_size_one) and any(map(is_zero, array.shape)):
+    if not (array.writeable or current_trace().allows_size_one) and has_no_elements(array.shape):
         tiled = tiled.with_access(False)
     return TracedArray(tiled)
 

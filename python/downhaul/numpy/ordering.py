@@ -8,7 +8,7 @@ from typing import Any
 
 from downhaul.tracing import layout
 from downhaul.tracing.layout import Order, Strides
-from downhaul.tracing.sizes import Shape, Size, is_one, is_static, is_zero
+from downhaul.tracing.sizes import Shape, Size, has_no_elements, is_one, is_static
 from downhaul.tracing.storage import Array
 from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.trace import current_trace
@@ -66,7 +66,7 @@ def differs_if_small(order: Order) -> bool:
 
 def _has_no_memory(array: Array) -> bool:
     """NumPy gives a new empty array strides of 0."""
-    return any(map(is_zero, array.storage.root.shape))
+    return has_no_elements(array.storage.root.shape)
 
 
 def as_allocated(array: Array) -> Array:

@@ -20,7 +20,7 @@ from downhaul.numpy.ordering import copy_order
 from downhaul.numpy.registry import function, implements
 from downhaul.numpy.sorting import in_lanes
 from downhaul.tracing.decompositions import kept_shape
-from downhaul.tracing.sizes import INT64, Shape, element_count, is_inexact, is_zero
+from downhaul.tracing.sizes import INT64, Shape, element_count, has_no_elements, is_inexact, is_zero
 from downhaul.tracing.symbolic import depends_on_data
 
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
@@ -139,7 +139,7 @@ def _define_quantile(quantile_of: Any, whole: int) -> None:
         lanes = Lanes(name, a, axis, keepdims)
         if not name.startswith("nan"):
             require(lanes.last >= 0, IndexError, f"{name}: there are no elements")
-        if is_zero(lanes.length) or (name.startswith("nan") and any(map(is_zero, lanes.outer))):
+        if is_zero(lanes.length) or (name.startswith("nan") and has_no_elements(lanes.outer)):
             return lanes.nothing(out)
         if type(q) in (int, float):
             lanes.keep_around(q / whole)

@@ -16,13 +16,12 @@ from downhaul.tracing.masks import Picked
 from downhaul.tracing.sizes import (
     BOOL,
     INT64,
-    Shape,
     Size,
     broadcasts_to,
+    has_no_elements,
     is_empty,
 )
 from downhaul.tracing.storage import Array
-from downhaul.tracing.symbolic import depends_on_data
 from downhaul.tracing.tensor import Tensor, apply, broadcast, compare, convert, full, is_nan, select
 
 
@@ -33,11 +32,6 @@ def size_from(count: Tensor) -> Size:
 
 def picked_by(condition: Any) -> Picked:
     return masks.pick(to_tensor(condition, BOOL), size_from)
-
-
-def has_no_elements(shape: Shape) -> bool:
-    """Guards the answer, where a guard can. Eager checks no index that it has no use for."""
-    return any(size == 0 for size in shape if not depends_on_data(size))
 
 
 def _flat(a: Any) -> Tensor:

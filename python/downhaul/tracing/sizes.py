@@ -76,6 +76,11 @@ def is_zero(size: Size) -> bool:
     return not depends_on_data(size) and size == 0
 
 
+def has_no_elements(shape: Shape) -> bool:
+    """Guards the answer, where a guard can."""
+    return any(map(is_zero, shape))
+
+
 def is_empty(shape: Shape) -> bool:
     return any(same(size, 0) for size in shape)
 
